@@ -3,8 +3,9 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pipeline.records.pdf import PdfError, page_texts
 from pipeline.records.readers.entries import (
@@ -51,14 +52,14 @@ def read_text(path: Path) -> Iterator[Entry]:
         warn_once(f"{path}: the file is empty, and gives no row.")
 
 
-def read_html(path: Path) -> Iterator[Entry]:
-    """Read a web page as Markdown."""
+def read_html(path: Path, edit: Callable[[Any], None] | None = None) -> Iterator[Entry]:
+    """Read a web page as Markdown. `edit` is as in `to_markdown`."""
     if holds_rows(path):
         yield from read_jsonl(path)
         return
     with open_bytes(path) as file:
         data = file.read(MAX_ROW_CHARS + 1)
-    yield 1, BadLine(_TOO_LONG, "") if len(data) > MAX_ROW_CHARS else _html_row(path, data)
+    yield 1, BadLine(_TOO_LONG, "") if len(data) > MAX_ROW_CHARS else _html_row(path, data, edit)
 
 
 def read_docx(path: Path) -> Iterator[Entry]:
@@ -88,11 +89,13 @@ def read_docx(path: Path) -> Iterator[Entry]:
     yield 1, _html_row(path, result.value)
 
 
-def _html_row(path: Path, html: str | bytes) -> dict[str, str] | BadLine:
+def _html_row(
+    path: Path, html: str | bytes, edit: Callable[[Any], None] | None = None
+) -> dict[str, str] | BadLine:
     from pipeline.records.readers.html_markdown import to_markdown
 
     try:
-        text = to_markdown(html)
+        text = to_markdown(html, edit)
     except UnicodeError:
         return BadLine(NOT_UTF8, "")
     except RecursionError:

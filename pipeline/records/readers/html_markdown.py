@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Callable
 from typing import Any
 
 from bs4 import BeautifulSoup
@@ -77,13 +78,18 @@ _converter = _Converter(
 )
 
 
-def to_markdown(html: str | bytes) -> str:
-    """Return a page's body without scripts and menus. Bytes are UTF-8, or as the page declares."""
+def to_markdown(html: str | bytes, edit: Callable[[LexborHTMLParser], None] | None = None) -> str:
+    """Return a page's body without scripts and menus. Bytes are UTF-8, or as the page declares.
+
+    `edit` may change the parsed page before it is converted.
+    """
     if isinstance(html, bytes):
         html = _SELF_CLOSED.sub(rb"<\1\2></\1>", html)
     page = LexborHTMLParser(html, encoding=True)
     for node in reversed(page.css(f"body :is({_UNREAD})")):  # inner ones first
         node.decompose()
+    if edit:
+        edit(page)
     body = (page.body.html if page.body else "") or ""
     if "\ufffd" in body and isinstance(html, bytes):
         html.decode()  # raises, unless the page itself has this character
