@@ -44,6 +44,7 @@ class Visit(NamedTuple):
     step: str
     split_id: int | None = None  # shared by the parts of a row that has split during this visit
     skipped: bool = False  # the step's `when` was false
+    measures: frozenset[str] = frozenset()  # those of the step that have counted the row
 
 
 def sample_id(seed: Seed, position: Position) -> str:

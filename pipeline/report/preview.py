@@ -10,6 +10,7 @@ from pipeline.records.readers import read_good_rows
 from pipeline.records.reply import is_truncated
 from pipeline.records.row import Record, as_list
 from pipeline.report.flow import events
+from pipeline.report.measures import measure_lines
 from pipeline.report.summary import sample_lines, unpriced_note
 from pipeline.report.text import duration, printable
 from pipeline.report.trace import agent_calls
@@ -21,7 +22,8 @@ _MOST_PER_STEP = 10
 def show_preview(run: dict[str, Any]) -> str:
     """Return the text that `stepmill preview` prints."""
     blocks = [block for step in run["steps"] for block in _step(run, step)]
-    return printable("\n\n".join([*blocks, *sample_lines(run), "\n".join(_estimate(run))]))
+    figures = [*sample_lines(run), *measure_lines(run)]
+    return printable("\n\n".join([*blocks, *figures, "\n".join(_estimate(run))]))
 
 
 def _step(run: dict[str, Any], step: str) -> Iterator[str]:

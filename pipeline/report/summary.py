@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.records.columns import aligned
 from pipeline.records.folder import BAD_LINES, KINDS, step_file
 from pipeline.report.flow import blocks_around, in_order_of_file, is_copy
+from pipeline.report.measures import measure_lines
 from pipeline.report.text import one_line, printable
 from pipeline.task.price import money
 
@@ -39,6 +40,7 @@ def summarise(run: dict[str, Any], folder: Path) -> str:
         *_batches(run),
         *_tools(run),
         *sample_lines(run),
+        *measure_lines(run),
         *_reasons(run),
         "",
         _STATUS.get(run["status"], run["status"]),

@@ -78,6 +78,15 @@ class Function:
         )
 
 
+def measure_names(step: str, functions: Iterable[Function]) -> dict[Function, str]:
+    """Return those of a step's functions that measure, each with its own name in `run.json`."""
+    names: dict[Function, str] = {}
+    for function in (f for f in functions if hasattr(f.body, "stepmill_measures")):
+        name = function.arguments.get("name") or function.arguments.get("field") or step
+        names[function] = name if name not in names.values() else f"{name} ({len(names) + 1})"
+    return names
+
+
 def _tidied(row: Row) -> Row:
     row.tidy()
     return row

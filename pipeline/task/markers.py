@@ -86,6 +86,15 @@ def warns(check: Callable[..., Iterable[str]]) -> Callable[[F], F]:
     return declare
 
 
+def measures(function: F) -> F:
+    """Declare that a row function returns a `Measurement`, as `std.measure` does.
+
+    Its arguments `field`, `gold` and `name` describe the measure in `run.json`.
+    """
+    function.stepmill_measures = True  # type: ignore[attr-defined]
+    return function
+
+
 def has_marker(function: Callable[..., Any], marker: type) -> bool:
     """Whether any argument of the function has this marker."""
     return any(marker in getattr(hint, "__metadata__", ()) for hint in _hints(function).values())

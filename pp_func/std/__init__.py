@@ -10,6 +10,7 @@ from pp_func.std.duplicates import dedup
 from pp_func.std.exports import export
 from pp_func.std.fields import save, set
 from pp_func.std.filters import keep
+from pp_func.std.measures import measure
 from pp_func.std.novelty import novel
 from pp_func.std.random_fields import sample
 from pp_func.std.retrieval import negatives
@@ -23,6 +24,7 @@ __all__ = [
     "export",
     "gather",
     "keep",
+    "measure",
     "negatives",
     "novel",
     "sample",

@@ -10,8 +10,10 @@ from pipeline.runner.compiler.segments import Barrier, Segment
 from pipeline.runner.ops.bookkeeping import DropTruncated, Enter, Leave, StoreReply, Write
 from pipeline.runner.ops.control import Branch, Condition, Loop
 from pipeline.runner.ops.functions import GroupOp, MapOp
+from pipeline.runner.ops.measure import MeasureOp
 from pipeline.runner.rows.tree import Op
 from pipeline.runner.stats.recorder import StepFiles
+from pipeline.task.functions import measure_names
 from pipeline.task.task import Step, Task
 
 
@@ -67,8 +69,11 @@ def _body(step: Step, files: StepFiles, is_conditional: bool) -> Iterator[Op | B
             yield DropTruncated(step)
         if step.spec.to:
             yield StoreReply(step.spec.to)
+    measures = measure_names(step.name, step.functions)
     for function in step.functions:
-        if function.form == "row":
+        if function in measures:
+            yield MeasureOp(measures[function], function)
+        elif function.form == "row":
             yield MapOp(function)
         elif function.form == "group":
             yield GroupOp(function, is_conditional)

@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from enum import IntEnum
+from itertools import dropwhile
 from typing import Any
 
 from pipeline.engines.protocol import Request
 from pipeline.media.item import Media
+from pipeline.records.measures import Measure, Measurement, add_up_measures
 from pipeline.records.reasons import reason_kind
 from pipeline.records.reply import Reply
+from pipeline.task.functions import measure_names
 from pipeline.task.price import DIGITS
 from pipeline.task.task import Step
 
@@ -51,12 +54,15 @@ def _no_counts() -> Counts:
 class StatsDelta:
     """What running some rows adds to the totals. It is a value, so a Ray worker can return it."""
 
-    __slots__ = ("counts", "reasons", "splits")
+    __slots__ = ("counts", "losses", "measured", "reasons", "splits")
 
     def __init__(self) -> None:
         self.counts: defaultdict[str, Counts] = defaultdict(_no_counts)  # by step
         self.reasons: list[tuple[str, Outcome, str]] = []  # a step, and why it lost a row
         self.splits: dict[tuple[str, int], Outcome] = {}  # by step and `Visit.split_id`
+        self.measured: dict[tuple[str, str], list[Measurement]] = {}  # by step and measure
+        # Where each lost row ended, and the measures of that step which had counted it by then.
+        self.losses: list[tuple[str, Outcome, frozenset[str]]] = []
 
     def count_reply(self, step: str, request: Request, reply: Reply, cached: bool) -> None:
         """Count a reply that a step has used."""
@@ -109,13 +115,16 @@ class StepStats:
     def __init__(self, *, has_agent: bool = False) -> None:
         self.counts: Counts = defaultdict(int, dict.fromkeys(_ALWAYS + _OF_AGENTS * has_agent, 0))
         self.reasons = {Outcome.dropped: Reasons(), Outcome.failed: Reasons()}
+        self.measures: dict[str, Measure] = {}
 
     def report(self) -> dict[str, Any]:
         """Return the step's entry in `run.json`."""
+        measures = {name: measure.report() for name, measure in self.measures.items()}
         return {
             **{name: round(count, 3) for name, count in self.counts.items()},
             "reasons": self.reasons[Outcome.dropped].commonest(),
             "errors": self.reasons[Outcome.failed].commonest(),
+            **({"measures": measures} if measures else {}),
         }
 
 
@@ -126,6 +135,10 @@ class RunStats:
         self.steps = {step.name: StepStats(has_agent=bool(step.agent)) for step in steps}
         # The parts of a row that splits before a barrier end in several deltas.
         self._best: dict[str, dict[int, Outcome]] = {name: {} for name in with_barrier}
+        for step in steps:
+            for function, name in measure_names(step.name, step.functions).items():
+                field, gold = map(function.arguments.get, ("field", "gold"))
+                self.steps[step.name].measures[name] = Measure(field, gold)
 
     def add(self, delta: StatsDelta) -> None:
         """Add a delta to the totals."""
@@ -141,6 +154,16 @@ class RunStats:
                 totals[before.name] -= 1
             best[split_id] = max(outcome, before or outcome)
             totals[best[split_id].name] += 1
+        for (step, name), measurements in delta.measured.items():
+            self.steps[step].measures[name].add(measurements)
+        for loss in delta.losses:
+            self._miss_measures(*loss)
+
+    def _miss_measures(self, step: str, outcome: Outcome, counted_by: frozenset[str]) -> None:
+        """Count a lost row for each measure that it did not reach."""
+        for later in dropwhile(step.__ne__, self.steps):
+            for name, measure in self.steps[later].measures.items():
+                measure.counts[outcome.name] += later != step or name not in counted_by
 
 
 def add_up(reports: list[dict[str, Any]]) -> dict[str, Any]:
@@ -155,4 +178,6 @@ def add_up(reports: list[dict[str, Any]]) -> dict[str, Any]:
             for entry in (entry for report in reports for entry in report[key]):
                 reasons.add(entry["example"], entry["rows"])
             whole[key] = reasons.commonest()
+        elif key == "measures":
+            whole[key] = add_up_measures(report.get(key, {}) for report in reports)
     return whole

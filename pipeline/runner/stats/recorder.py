@@ -78,6 +78,7 @@ class Recorder:
         key, step, text = row.position.key, row.visits[-1].step, str(why) or "no reason given"
         if isinstance(why, RowError):
             self.failures.append(Failure(key, step, why))
+        self.stats.losses.append((step, outcome, row.visits[-1].measures))
         record = row.to_record(history=self.files.history)
         for visit in reversed(row.visits):
             told = text if visit.step == step else f"{INNER}{step}: {text}"
