@@ -13,10 +13,12 @@ from typing import Any
 from pipeline.errors import ConfigError, RunError
 from pipeline.records import batches, journal
 from pipeline.records.card import CARD, SPARE_CARD, dataset_card
+from pipeline.records.compressed import SUFFIX
 from pipeline.records.dataset_info import DATASET_INFO, Tally
 from pipeline.records.journal import Journal
 from pipeline.records.lineage import Key
-from pipeline.records.output import UNCONVERTED, Output, is_converted, partial_path
+from pipeline.records.output import UNCONVERTED, Output, is_converted
+from pipeline.records.run_files import partial_path
 from pipeline.records.stored import check_format
 
 FORMAT = 1
@@ -38,8 +40,8 @@ def step_file(step: str, kind: str) -> str:
 
 
 def step_files(steps: Iterable[str]) -> set[str]:
-    """Return the names of all files that these steps may write."""
-    return {step_file(step, kind) for step in steps for kind in KINDS}
+    """Return the names of all files that these steps may write, compressed or not."""
+    return {step_file(step, kind) + end for step in steps for kind in KINDS for end in ("", SUFFIX)}
 
 
 def is_reserved(name: str, of_steps: set[str]) -> bool:
@@ -126,6 +128,7 @@ class RunFolder:
         self._card = ""
         self.unwanted: Callable[[Key], bool] | None = None  # rows whose emitted lines are left out
         self.inputs: set[str] = set()  # files in the folder that the run reads
+        self.compress = False  # whether step files get `.zst` added to their names
         self._step_files = step_files(steps)
         self._open: dict[str, Output] = {}
 
@@ -193,14 +196,15 @@ class RunFolder:
         return self.path / name
 
     def create(self, name: str, *, shared: bool) -> Output:
-        """Open a result file. It is `shared` if several segments may write to it."""
+        """Open a result file by its plain name. It is `shared` if several segments may write it."""
         if name in self.inputs:
             raise RunError(f"a function writes {name}, which is the input. Use another --save_dir.")
-        self._set_aside(self.path / name)
-        self.journal.note_file(name, "incomplete")
+        compress = self.compress and name in self._step_files
+        self._set_aside(path := self.path / (name + SUFFIX if compress else name))
+        self.journal.note_file(path.name, "incomplete")
         order = self.path / ORDER / name if self._is_shard else None
         output = self._open[name] = Output(
-            self.path / name, self.scratch, shared=shared, order=order
+            path, self.scratch, shared=shared, order=order, compress=compress
         )
         return output
 
@@ -220,10 +224,10 @@ class RunFolder:
         for name in sorted(self._open) if names is None else names:
             output = self._open[name]
             output.complete(None if is_reserved(name, self._step_files) else self.unwanted)
-            self.journal.note_file(name, stamp(output.partial))
+            self.journal.note_file(output.path.name, stamp(output.partial))
             output.partial.replace(output.path)
             del self._open[name]
-            self.published.append(name)
+            self.published.append(output.path.name)
             if output.tally:
                 self._note_exports(output.tally)
 

@@ -5,9 +5,12 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
+from pipeline.records.compressed import FrameWriter
 from pipeline.records.dataset_info import DATASET_INFO, Tally, tally
 from pipeline.records.lineage import Key
+from pipeline.records.run_files import partial_path
 from pipeline.records.scratch import SpillList
 
 UNCONVERTED = ".lines"  # added to the name of a shard's file that only the merge can convert
@@ -18,22 +21,25 @@ def is_converted(name: str) -> bool:
     return name == DATASET_INFO or name.endswith(".parquet")
 
 
-def partial_path(path: Path) -> Path:
-    """Return the name that a file has until it is complete."""
-    return path.with_name(f"{path.stem}.partial{path.suffix}")
-
-
 class Output:
     """One result file. Several segments may add lines, which are merged in row order at the end."""
 
-    def __init__(self, path: Path, scratch: Path, *, shared: bool, order: Path | None) -> None:
+    def __init__(
+        self, path: Path, scratch: Path, *, shared: bool, order: Path | None, compress: bool = False
+    ) -> None:
         """`order` gets each line's input position, by which shards are merged."""
         self.path, self.partial = path, partial_path(path)
         self.tally: Tally | None = None  # of dataset_info.json, once it is complete
         self._scratch, self._shared = scratch, shared
-        self._file = self.partial.open("wb", buffering=2**17)
-        self._order = order.open("wb") if order else None
+        self._order_path, self._compress = order, compress
         self._writers: dict[int, SpillList[tuple[Key, bytes]]] = {}
+        self._begin()
+
+    def _begin(self) -> None:
+        self._file: BinaryIO | FrameWriter = (
+            FrameWriter(self.partial) if self._compress else self.partial.open("wb", 2**17)
+        )
+        self._order = self._order_path.open("wb") if self._order_path else None
 
     def write(self, writer: int, key: Key, line: bytes) -> None:
         """Add a line from segment `writer`, for the row at position `key`."""
@@ -55,9 +61,8 @@ class Output:
     def complete(self, unwanted: Callable[[Key], bool] | None = None) -> None:
         """Put the lines in order and on disk, less the unwanted. The caller renames it."""
         if len(self._writers) > 1 or unwanted:
-            for file in filter(None, (self._file, self._order)):
-                file.seek(0)
-                file.truncate()
+            self.close()
+            self._begin()
             parts = [part for _, part in sorted(self._writers.items())]
             for key, line in heapq.merge(*parts, key=lambda entry: entry[0]):
                 if not (unwanted and unwanted(key)):
@@ -80,5 +85,6 @@ class Output:
 
     def close(self) -> None:
         """Close the file, without completing it."""
-        for file in filter(None, (self._file, self._order)):
-            file.close()
+        self._file.close()
+        if self._order:
+            self._order.close()

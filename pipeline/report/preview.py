@@ -9,6 +9,7 @@ from pipeline.records.folder import OUTCOMES, step_file
 from pipeline.records.readers import read_good_rows
 from pipeline.records.reply import is_truncated
 from pipeline.records.row import Record, as_list
+from pipeline.records.run_files import find_run_file
 from pipeline.report.flow import events
 from pipeline.report.measures import measure_lines
 from pipeline.report.summary import sample_lines, unpriced_note
@@ -28,7 +29,7 @@ def show_preview(run: dict[str, Any]) -> str:
 
 def _step(run: dict[str, Any], step: str) -> Iterator[str]:
     folder = Path(run["save_dir"])
-    paths = {kind: path for kind in OUTCOMES if (path := folder / step_file(step, kind)).exists()}
+    paths = {k: path for k in OUTCOMES if (path := find_run_file(folder / step_file(step, k)))}
     ends = list(events(run, ((step, k, r) for k in paths for r in read_good_rows(paths[k]))))
     for event in ends[:_MOST_PER_STEP]:
         lines = [f"== {step}, row {event.record['user_data'].get('id')}: {event.title}"]

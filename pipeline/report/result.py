@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pipeline.errors import ConfigError, StepmillError, nearest
 from pipeline.records.folder import MEDIA_FOLDER, OUTCOMES, RUN_FILE, stamp, step_file
 from pipeline.records.row import Record
+from pipeline.records.run_files import open_run_file, plain_name
 from pipeline.report import notebook, tables
 from pipeline.report.flow import REASON_FIELD, blocks_around, flow_of, is_copy
 from pipeline.report.preview import show_preview
@@ -71,7 +72,7 @@ class Result(dict[str, Any]):
             )
         if outcome != "passed":
             return steps if step is None else [step]
-        if step_file(step := step or steps[-1], "post") not in self["files"]:
+        if step_file(step := step or steps[-1], "post") not in map(plain_name, self["files"]):
             raise ConfigError(
                 f'the rows that passed "{step}" were not kept, since step_files is "last".'
             )
@@ -102,9 +103,9 @@ class Result(dict[str, Any]):
                 f"{self.folder} no longer holds this run. Give each run its own save_dir, "
                 "or read the later one with stepmill.load."
             )
-        if name in self["files"]:
+        if name in map(plain_name, self["files"]):
             try:
-                with (self.folder / name).open("rb") as lines:
+                with open_run_file(self.folder / name) as lines:
                     yield from map(json.loads, lines)
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", "it is damaged")

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.records.columns import aligned
 from pipeline.records.folder import BAD_LINES, KINDS, step_file
+from pipeline.records.run_files import plain_name
 from pipeline.report.flow import blocks_around, in_order_of_file, is_copy
 from pipeline.report.measures import measure_lines
 from pipeline.report.text import one_line, printable
@@ -151,7 +152,8 @@ def _reasons(run: dict[str, Any]) -> Iterator[str]:
 def _files(run: dict[str, Any], folder: Path) -> Iterator[str]:
     steps = list(run["steps"])
     own = {step_file(step, kind): kind for step in steps for kind in KINDS} | {BAD_LINES: "failed"}
-    results = [name for name in run["files"] if name not in own] + [step_file(steps[-1], "post")]
-    rest = [name for name in run["files"] if own.get(name) in ("dropped", "failed")]
+    files, last = {plain_name(name): name for name in run["files"]}, step_file(steps[-1], "post")
+    results = [files[name] for name in files if name not in own] + [files.get(last, last)]
+    rest = [files[name] for name in files if own.get(name) in ("dropped", "failed")]
     for title, names in (("Results:", results), ("Rows that did not pass:", rest)):
         yield from [title, *(f"  {folder / name}" for name in names)] if names else ()

@@ -8,8 +8,8 @@ from typing import Any
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import OUTCOMES, read_run, step_file
-from pipeline.records.output import partial_path
 from pipeline.records.row import LISTS, Record
+from pipeline.records.run_files import run_file_lines
 from pipeline.report.flow import events, in_order_of_time
 from pipeline.report.text import printable
 
@@ -85,15 +85,11 @@ def agent_calls(entries: list[Record]) -> Iterator[str]:
 
 def _records(path: Path, row_id: str) -> Iterator[Record]:
     needle = json.dumps(row_id, ensure_ascii=False)[1:-1].encode(errors="backslashreplace")
-    path = path if path.exists() else partial_path(path)
-    if not path.exists():
-        return
-    with path.open("rb") as file:
-        for line in file:
-            if needle in line and line.endswith(b"\n"):  # a run may be writing the last one
-                try:
-                    record = json.loads(line)
-                    if str(record["user_data"].get("id")) == row_id:
-                        yield record
-                except (ValueError, LookupError, TypeError):
-                    continue
+    for line in run_file_lines(path):
+        if needle in line and line.endswith(b"\n"):  # a run may be writing the last one
+            try:
+                record = json.loads(line)
+                if str(record["user_data"].get("id")) == row_id:
+                    yield record
+            except (ValueError, LookupError, TypeError):
+                continue

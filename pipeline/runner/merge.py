@@ -20,8 +20,9 @@ from pipeline.records.folder import (
     keep_inputs,
     shard_folder,
 )
-from pipeline.records.journal import Journal
+from pipeline.records.journal import ReadOnlyJournal
 from pipeline.records.output import UNCONVERTED
+from pipeline.records.run_files import open_run_file, plain_name
 from pipeline.runner.stats.counts import COSTS, add_up
 
 _SHOWN = 50
@@ -33,16 +34,19 @@ def merge_shards(path: Path) -> dict[str, Any]:
     first = next(iter(runs.values()))
     allow_many_files()
     with closing(RunFolder(path, list(first["steps"]))) as folder, ExitStack() as locks:
-        names = sorted({name for run in runs.values() for name in run["files"]})
+        files = {shard: set(map(plain_name, run["files"])) for shard, run in runs.items()}
+        names = sorted({name for own in files.values() for name in own})
+        folder.compress = any(files[shard] != set(run["files"]) for shard, run in runs.items())
         keep_inputs(path, first["shard"]["inputs"], first["steps"], folder.journal.files())
         try:
-            folder.journal.absorb([locks.enter_context(closing(Journal(shard))) for shard in runs])
+            journals = [locks.enter_context(closing(ReadOnlyJournal(shard))) for shard in runs]
+            folder.journal.absorb(journals)
             folder.keep_larger_run(sum(run["input_rows"] for run in runs.values()))
             folder.clear()
             (path / RUN_FILE).unlink(missing_ok=True)  # it would say "done" if this broke off
             for name in names:
                 output = folder.create(name.removesuffix(UNCONVERTED), shared=False)
-                parts = [_lines(shard, name) for shard in runs if name in runs[shard]["files"]]
+                parts = [_lines(shard, name) for shard in runs if name in files[shard]]
                 for _, line in heapq.merge(*parts, key=itemgetter(0)):
                     output.write(0, (), line)
             folder.publish()
@@ -83,7 +87,7 @@ def _finished(path: Path) -> dict[Path, dict[str, Any]]:
 
 def _lines(shard: Path, name: str) -> Iterator[tuple[int, bytes]]:
     """Yield each line with the input position of its row."""
-    with (shard / ORDER / name).open("rb") as positions, (shard / name).open("rb") as lines:
+    with (shard / ORDER / name).open("rb") as positions, open_run_file(shard / name) as lines:
         try:
             yield from zip(map(int, positions), lines, strict=True)
         except ValueError:

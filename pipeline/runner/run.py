@@ -86,6 +86,7 @@ class Run:
         return self.report()
 
     async def _work(self) -> None:
+        self._folder.compress = self._task.base.compress
         self._folder.clear()
         self._folder.save_run(self.report())
         await run_dataflow(self.state)

@@ -151,6 +151,7 @@ class BaseConfig(Service):
     step_files: Literal["all", "last"] = Field(
         default="all", description="`last` writes no `_mid`, and `_post` for the last step only."
     )
+    compress: bool = Field(default=False, description="Write step files as `NAME.jsonl.zst`.")
     on_bad_line: Literal["error", "skip"] = Field(
         default="error",
         description="`skip` notes a broken input line in `bad_lines.jsonl` and goes on.",

@@ -1,6 +1,7 @@
 """Read a run's step files as streams, and single records again by their offset."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -11,8 +12,8 @@ import orjson
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import KINDS, RUN_FILE, current_run, step_file
-from pipeline.records.output import partial_path
 from pipeline.records.row import Record, is_record
+from pipeline.records.run_files import open_run_file, reading_errors
 
 _RUN_KEYS = {"task", "error", "input_file", "input_rows", "bad_lines", "media_roots"}
 COUNTS = (
@@ -37,12 +38,14 @@ class RunFiles:
         self.folder, self.run = folder, _checked_run(folder)
         self.steps: list[str] = list(self.run["steps"])
         self.finished: bool = self.run["status"].startswith("done")
-        self._files: dict[tuple[str, str], tuple[BinaryIO, int]] = {}
+        self._files: dict[tuple[str, str], tuple[BinaryIO, float]] = {}
         for step in reversed(self.steps):  # so that a growing run has each row's earlier records
             for kind in reversed(KINDS):
-                if file := _open(folder / step_file(step, kind)):
+                with reading_errors(), suppress(FileNotFoundError):
+                    file = open_run_file(folder / step_file(step, kind), partial=True)
                     stack.enter_context(file)
-                    self._files[step, kind] = file, os.fstat(file.fileno()).st_size
+                    end = math.inf if self.finished else file.seek(0, os.SEEK_END)
+                    self._files[step, kind] = file, end
 
     def has(self, step: str, kind: str) -> bool:
         """Return whether the step has a file of this kind: mid, post, dropped or failed."""
@@ -61,17 +64,21 @@ class RunFiles:
             return
         (file, end), offset = self._files[step, kind], 0
         file.seek(0)
-        for line in file:
-            if offset >= end:
-                return
-            if record := _parse_quickly(line):
-                yield offset, len(line), record
-            offset += len(line)
+        with reading_errors():
+            for line in file:
+                if offset >= end:
+                    return
+                if record := _parse_quickly(line):
+                    yield offset, len(line), record
+                offset += len(line)
 
     def fetch(self, location: RecordLocation, *, exact: bool = True) -> Record | None:
         """Read one record. Without `exact`, a very long integer may become a float."""
         file, _ = self._files[location.step, location.kind]
-        line = os.pread(file.fileno(), location.size, location.offset)
+        scanned = file.tell()
+        file.seek(location.offset)
+        line = file.read(location.size)
+        file.seek(scanned)
         return _parse(line) if exact else _parse_quickly(line)
 
 
@@ -84,19 +91,6 @@ def _checked_run(folder: Path) -> dict[str, Any]:
         if run.keys() >= _RUN_KEYS and counts and all(type(n) is int for n in counts):
             return {"target": None, **run}
     raise ConfigError(f"{folder / RUN_FILE} is damaged. Run the task again to write it anew.")
-
-
-def _open(path: Path) -> BinaryIO | None:
-    for candidate in (path, partial_path(path), path):  # it may take its name just now
-        try:
-            return candidate.open("rb", buffering=2**18)
-        except FileNotFoundError:
-            continue
-        except OSError as error:
-            raise ConfigError(
-                f"{candidate}: the file can't be read: {error.strerror}. Check its permissions."
-            ) from None
-    return None
 
 
 def _parse(line: bytes) -> Record | None:

@@ -13,9 +13,9 @@ from pipeline.engines.plan import Phase, Plan
 from pipeline.errors import MissingField, RowError, TaskMistake
 from pipeline.media.locate import media_roots
 from pipeline.records.folder import RunFolder, step_file
-from pipeline.records.output import partial_path
 from pipeline.records.readers import read_good_rows
 from pipeline.records.row import MEDIA, Record, as_list, field_of
+from pipeline.records.run_files import find_run_file
 from pipeline.records.source import InputSummary
 from pipeline.runner.check.placeholders import (
     REPLIES,
@@ -173,8 +173,8 @@ def _attempt(task: Task, engine: PlaceholderEngine, findings: Findings) -> _Dead
 
 
 def _records(folder: Path, step: Step, kind: str) -> list[Record]:
-    path = folder / step_file(step.name, kind)
-    return next((list(read_good_rows(p)) for p in (path, partial_path(path)) if p.exists()), [])
+    path = find_run_file(folder / step_file(step.name, kind), partial=True)
+    return list(read_good_rows(path)) if path else []
 
 
 def _note_media(step: Step, records: list[Record], findings: Findings) -> None:

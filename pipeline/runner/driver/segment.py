@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator
 
 from pipeline.errors import RunError
+from pipeline.records.compressed import SUFFIX
 from pipeline.records.folder import step_file
 from pipeline.records.row import PackedRow, Row
 from pipeline.runner.compiler.segments import Segment
@@ -123,10 +124,10 @@ class SegmentRunner:
             while self.in_progress and self._has_only_failed(step):
                 await asyncio.sleep(0.02)
             if self._has_only_failed(step):
+                name = step_file(step, "failed.partial") + SUFFIX * self._state.folder.compress
                 raise RunError(
                     f'every row so far has failed in step "{step}" '
-                    f"({stats.counts['rows_failed']:,} rows, in "
-                    f"{step_file(step, 'failed.partial')}). The commonest cause:\n"
+                    f"({stats.counts['rows_failed']:,} rows, in {name}). The commonest cause:\n"
                     f"  {stats.reasons[Outcome.failed].commonest()[0]['example']}\n"
                     "If only these rows are bad, set base_config.stop_after_failures=0."
                 )
