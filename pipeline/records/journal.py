@@ -3,27 +3,37 @@
 import errno
 import fcntl
 import json
+import logging
 import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import RunError
-from pipeline.records.reply import Choice, Reply
+from pipeline.records.reply import Reply
 from pipeline.records.stored import check_format
+from pipeline.records.stored_reply import Entry, copy_entry, read_entry, write_entry
 
-FORMAT = 1
+FORMAT = 2
 NAME = "journal.sqlite"
 _APPLICATION_ID = 0x53544D4C  # "STML"
 _CHECKED_BYTES = 256 * 2**20  # in a larger journal, damage is found when it is read
 
+_REPLIES = "CREATE TABLE replies (key BLOB, generation INT, max_tokens INT, reply BLOB)"
+_INDEX = "CREATE INDEX replies_by_key ON replies (key)"
+# As bytes in any format, since damaged text can't be fetched.
+_COLUMNS = "CAST(generation AS INT), CAST(max_tokens AS INT), CAST(reply AS BLOB)"
+_ENTRY = f"CAST(key AS BLOB), {_COLUMNS}"
+# With the key that was asked for, so that the checksum also notices a damaged index.
+_FIND = f"SELECT ?1, {_COLUMNS} FROM replies WHERE key = ?1 ORDER BY rowid"
+_ADD = "INSERT INTO replies VALUES (?, ?, ?, ?)"
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE replies (key BLOB, generation INT, max_tokens INT, reply TEXT);
-CREATE INDEX replies_by_key ON replies (key);
+{_REPLIES};
+{_INDEX};
 CREATE TABLE media (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
 CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE state (generation INT, fresh_unfinished INT);
@@ -35,6 +45,8 @@ COMMIT;
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().decode
 _held: dict["Journal", Path] = {}  # the folders that this process has locked
+
+log = logging.getLogger("stepmill")
 
 
 def _is_held_here(folder: Path) -> bool:
@@ -64,26 +76,32 @@ def _lacks_locks(folder: Path) -> bool:
     return False
 
 
-def _check_format(database: sqlite3.Connection, path: Path) -> None:
-    check_format(path, database.execute("PRAGMA user_version").fetchone()[0], FORMAT, RunError)
+def _format(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _read_reply(text: str) -> Reply:
-    try:
-        choices, *tokens = _decode(text)
-        return Reply([Choice(*choice) for choice in choices], *tokens)
-    except (ValueError, TypeError):
-        raise sqlite3.DatabaseError("a reply in it can't be read") from None
+def _migrate(database: sqlite3.Connection) -> None:
+    """Rewrite format 1 as format 2, in one transaction: after a kill it is still format 1."""
+    database.execute("PRAGMA secure_delete = OFF")  # or the old table is written again, as zeros
+    database.execute("BEGIN")
+    with database:
+        database.execute("ALTER TABLE replies RENAME TO old")
+        database.execute(_REPLIES)
+        old = database.execute(f"SELECT {_ENTRY} FROM old ORDER BY rowid")
+        # A damaged entry stays one, so that no older reply takes its place.
+        database.executemany(_ADD, (copy_entry(e, 1, e[1]) or (*e[:3], b"") for e in old))
+        database.execute("DROP TABLE old")
+        database.execute(_INDEX)
+        database.execute("PRAGMA user_version = 2")
+    with suppress(sqlite3.OperationalError):  # no room for it: new replies fill the free pages
+        database.executescript("PRAGMA wal_checkpoint; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 class Journal:
     """The SQLite file of replies, which are only ever added, and survive a kill after `commit`."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / NAME
-        self._earlier: sqlite3.Connection | None = None
-        self._reading = ExitStack()
-        self._unsaved: dict[tuple[bytes, int], Reply] = {}
+        self._begin(folder)
         try:
             self._db = sqlite3.connect(
                 self.path, timeout=0.2, isolation_level=None, check_same_thread=False
@@ -97,11 +115,20 @@ class Journal:
             raise self.explain(error) if isinstance(error, sqlite3.Error) else error from None
         _held[self] = folder.resolve()
 
+    def _begin(self, folder: Path) -> None:
+        self.path = folder / NAME
+        self.added = 0  # replies, since it was opened
+        self._earlier: sqlite3.Connection | None = None
+        self._sources: list[tuple[sqlite3.Connection, int]] = []  # with formats; the older first
+        self._reading = ExitStack()
+        self._unsaved: dict[tuple[bytes, int], Reply] = {}
+        self._has_warned = False
+
     def _open(self) -> None:
         # The lock is the kernel's, so it dies with the process. In this mode the write-ahead
         # log needs no shared memory, which network file systems lack.
         self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-        _check_format(self._db, self.path)
+        check_format(self.path, _format(self._db), FORMAT, RunError)
         new = not self._one("PRAGMA schema_version")
         if not new and self._one("PRAGMA application_id") != _APPLICATION_ID:
             raise sqlite3.DatabaseError("it is another program's database")
@@ -111,7 +138,11 @@ class Journal:
         self._db.execute("PRAGMA cache_size = -12000")  # KB
         if new:
             self._db.executescript(_SCHEMA)
-        # Version 0.1.0 has no such table, and reads a journal that has one.
+        if _format(self._db) == 1:
+            log.info("Converting %s to format %d, which is done once.", self.path, FORMAT)
+            _migrate(self._db)
+        self._sources.append((self._db, FORMAT))
+        # Version 0.1.0 wrote no such table.
         self._db.execute("CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT)")
         self._read_state()
 
@@ -173,7 +204,10 @@ class Journal:
 
     def read_note(self, name: str) -> Any:
         """Return the JSON value that a run stored under this name, or None."""
-        return next((_decode(text) for found, text in self._notes() if found == name), None)
+        try:
+            return next((_decode(text) for found, text in self._notes() if found == name), None)
+        except (ValueError, TypeError):
+            raise sqlite3.DatabaseError(f'its note "{name}" can\'t be read') from None
 
     def has_notes(self) -> bool:
         """Whether any run has stored a note."""
@@ -194,6 +228,7 @@ class Journal:
         """Find the replies in that folder's journal too. Many shards may, and no run writes it."""
         self._earlier = self._connect_read_only(folder)
         if self._earlier:
+            self._sources.insert(0, (self._earlier, _format(self._earlier)))
             generation, fresh_rows = self._earlier.execute("SELECT * FROM state").fetchone()
             if generation > self._generation:
                 self._set_state(generation, max(self.fresh_rows, fresh_rows))
@@ -219,7 +254,7 @@ class Journal:
             earlier = sqlite3.connect(uri, uri=True, check_same_thread=False)
             self._reading.callback(earlier.close)
             earlier.execute("PRAGMA locking_mode = EXCLUSIVE")  # no shared memory, as in `_open`
-            _check_format(earlier, path)
+            check_format(path, _format(earlier), FORMAT, RunError)
             earlier.execute("SELECT 1 FROM replies, state LIMIT 0")
         except sqlite3.Error as error:
             raise RunError(
@@ -236,18 +271,13 @@ class Journal:
             unfinished = any(shard.fresh_rows for shard in shards)
             fresh_rows = unfinished * max(fresh_rows, *(shard.fresh_rows for shard in shards))
         for shard in shards:
-            # Each shard began its fresh run at another time. Here they are one.
-            query = (
-                f"SELECT key, CASE WHEN generation > {before} THEN {latest} ELSE generation END, "
-                "max_tokens, reply FROM replies ORDER BY rowid"
-            )
             self._db.execute("BEGIN")
             with self._db:
                 self._db.executemany(
                     "INSERT INTO replies SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS "
                     "(SELECT 1 FROM replies "
                     "WHERE key = ?1 AND generation >= ?2 AND max_tokens = ?3 AND reply = ?4)",
-                    shard._db.execute(query),
+                    shard._copies(before, latest),
                 )
                 self._db.executemany("REPLACE INTO notes VALUES (?, ?)", shard._notes())
                 media = shard._db.execute("SELECT * FROM media")
@@ -255,29 +285,50 @@ class Journal:
             shard._db.execute("PRAGMA shrink_memory")  # thousands stay open, for their locks
         self._set_state(latest, fresh_rows)
 
+    def _copies(self, before: int, latest: int) -> Iterator[Entry]:
+        """Yield the sound entries. Shards began a fresh run at other times, but here it is one."""
+        format = _format(self._db)
+        for entry in self._db.execute(f"SELECT {_ENTRY} FROM replies ORDER BY rowid"):
+            if copy := copy_entry(entry, format, latest if (entry[1] or 0) > before else entry[1]):
+                yield copy
+
     def find(self, key: bytes, max_tokens: int) -> Reply | None:
         """Return a reply that was asked with this limit, or that ended by itself within it."""
         if unsaved := self._unsaved.get((key, max_tokens)):
             return unsaved
-        query = "SELECT generation, max_tokens, reply FROM replies WHERE key = ?"
-        found = self._db.execute(query, [key]).fetchall()
-        if self._earlier:
-            found[:0] = self._earlier.execute(query, [key])
+        found = self._entries(key)
         if len(found) > 1:
             found.reverse()  # the newest first
             found.sort(key=lambda entry: (-entry[0], entry[1] != max_tokens))
-        for generation, asked, text in found:
+        for generation, asked, reply in found:
             if generation < self._oldest:
                 break
-            reply = _read_reply(text)
             fits = asked < max_tokens or 0 < reply.completion_tokens <= max_tokens
             if asked == max_tokens or (fits and not reply.truncated):
                 return reply
         return None
 
+    def _entries(self, key: bytes) -> list[tuple[int, int, Reply]]:
+        """Return the generation, the limit and the reply of each entry, the oldest first.
+
+        A damaged entry hides the earlier ones too, since it may have replaced them.
+        """
+        found, is_damaged = list[tuple[int, int, Reply]](), False
+        for database, format in self._sources:
+            for entry in database.execute(_FIND, [key]):
+                if reply := read_entry(entry, format):
+                    found.append((entry[1], entry[2], reply))
+                else:
+                    found, is_damaged = [], True
+        if is_damaged and not found and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s has a damaged reply. Each such reply is asked for again.", self.path)
+        return found
+
     def add(self, key: bytes, max_tokens: int, reply: Reply) -> None:
         """Store a reply at the next `commit`. `find` has it at once."""
         self._unsaved[key, max_tokens] = reply
+        self.added += 1
 
     def find_media(self, path: bytes) -> tuple[str, str] | None:
         """Return the stamp and the digest that a file had when it was last read."""
@@ -312,8 +363,7 @@ class Journal:
         """Write the added replies. If this fails, they stay in memory for the next try."""
         with self._db:
             for (key, max_tokens), reply in self._unsaved.items():
-                values = key, self._generation, max_tokens, _encode(reply)
-                self._write("INSERT INTO replies VALUES (?, ?, ?, ?)", *values)
+                self._write(_ADD, *write_entry(key, self._generation, max_tokens, reply))
         self._unsaved.clear()
 
     def close(self) -> None:
@@ -327,17 +377,13 @@ class ReadOnlyJournal(Journal):
     """Finds what a run in the folder would find, and changes no file. The folder need not exist."""
 
     def __init__(self, folder: Path) -> None:
-        self.path, self._earlier, self._reading, self._unsaved = (
-            folder / NAME,
-            None,
-            ExitStack(),
-            {},
-        )
+        self._begin(folder)
         try:
             if not (database := self._connect_read_only(folder)):
                 database = sqlite3.connect(":memory:", check_same_thread=False)
                 database.executescript(_SCHEMA)
             self._db = database
+            self._sources.append((database, _format(database)))
             with self.explaining_errors():
                 self._read_state()
         except BaseException:
@@ -346,8 +392,7 @@ class ReadOnlyJournal(Journal):
 
     def latest(self, key: bytes) -> Reply | None:
         """Return the newest reply under a hash, whatever its limit, and before `--fresh` too."""
-        query = "SELECT reply FROM replies WHERE key = ? ORDER BY rowid DESC LIMIT 1"
-        return next((_read_reply(text) for (text,) in self._db.execute(query, [key])), None)
+        return next((reply for *_, reply in reversed(self._entries(key))), None)
 
     def _set_state(self, generation: int, fresh_rows: int) -> None:
         self._generation, self.fresh_rows = generation, fresh_rows

@@ -13,13 +13,14 @@ STORED = Path(__file__).with_name("stored")
 COUNTS = ("rows_in", "passed", "dropped", "failed", "rows_out", "truncated", "completion_tokens")
 
 
-def test_a_journal_of_format_1_answers_every_request(project, server):
+@pytest.mark.parametrize("format", [1])
+def test_a_journal_of_each_format_answers_every_request(project, server, format):
     shutil.copy(STORED / "task.yaml", project.path)
     shutil.copy(REPO / "examples/images/sign.png", project.path)
     project.rows({"q": "é", "image": "sign.png"}, "b", "b")
     project.out.mkdir()
     with closing(sqlite3.connect(project.out / "journal.sqlite")) as journal:
-        journal.executescript((STORED / "journal-1.sql").read_text())
+        journal.executescript((STORED / f"journal-{format}.sql").read_text())
     project.run()
     assert not server.calls
     assert [record["history"]["shaped"]["parsed"] for record in project.read("shaped_post")] == [
