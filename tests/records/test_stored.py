@@ -13,7 +13,7 @@ STORED = Path(__file__).with_name("stored")
 COUNTS = ("rows_in", "passed", "dropped", "failed", "rows_out", "truncated", "completion_tokens")
 
 
-@pytest.mark.parametrize("format", [1])
+@pytest.mark.parametrize("format", [1, 2])
 def test_a_journal_of_each_format_answers_every_request(project, server, format):
     shutil.copy(STORED / "task.yaml", project.path)
     shutil.copy(REPO / "examples/images/sign.png", project.path)
