@@ -24,6 +24,7 @@ SAMPLED = frozenset(
         *("score", "feedback", "answer"),
     )
 )
+UNANSWERED = "unanswered_prompt"  # in the record of a row that ended without its step's reply
 _FIELDS = frozenset(("history", "user_data", *LISTS))
 
 Record = dict[str, Any]
@@ -105,6 +106,7 @@ class Row:
         "query_items",
         "seed",
         "step",
+        "unanswered",
         "user_data",
         "vectors",
         "videos",
@@ -121,6 +123,7 @@ class Row:
         self.extra: Record = {}  # keys that a file function added to the record
         self.vectors = _NO_VECTORS  # by embed step, as float32. Copies share it, so it is replaced
         self.step = ""
+        self.unanswered: Record | None = None  # this step's prompt, until it has a reply
         self.position, self.seed = _NO_POSITION, _NO_SEED
         self.visits: tuple[Visit, ...] = ()  # the blocks that it is in, then its step
         self._rng: random.Random | None = None
@@ -242,12 +245,12 @@ class Row:
             if self.seed.later_rounds and isinstance(last, dict):
                 earlier = [*last.pop("earlier", ()), last]
             entry |= {"round": self.seed.rounds[-1], "earlier": earlier}
-        self.history[self.step] = entry
+        self.history[self.step], self.unanswered = entry, None
         self.query_items, self.images, self.videos, self.audios = [], [], [], []
 
     def begin_step(self, step: str, rounds: tuple[int, ...]) -> None:
         """Make this the current step, with an `rng` of its own for these rounds."""
-        self.step, self._rng = step, None
+        self.step, self._rng, self.unanswered = step, None, None
         if self.seed.salt or self.seed.rounds != rounds:
             self.seed = Seed(self.seed.content, rounds)
 

@@ -18,7 +18,7 @@ from pipeline.records.given import GivenRows
 from pipeline.records.inputs import HUB, hub_files, local_files
 from pipeline.records.lineage import Position, Seed
 from pipeline.records.readers import BadLine, Entry, read_rows
-from pipeline.records.row import Record, Row, field_of, is_record
+from pipeline.records.row import UNANSWERED, Record, Row, field_of, is_record
 from pipeline.records.scratch import scratch_database
 
 _MAX_REPORTED = 10
@@ -171,7 +171,7 @@ class Source:
                         "SELECT n FROM seen WHERE content = ?", [content]
                     ).fetchone()
                 row = Row.from_value(dict(value))
-                for ending in ("reason", "error"):  # of a row from a _dropped or _failed file
+                for ending in ("reason", "error", UNANSWERED):  # from a _dropped or _failed file
                     row.extra.pop(ending, None)
                 row.seed, row.position = Seed(f"{content.hex()}:{nth}"), Position((position,))
                 give_id(row, position)

@@ -61,11 +61,13 @@ def test_the_reply_is_not_its_own_gold_and_mistakes_show_early(project, server):
     project.rows({"q": "1", "label": "a"}, {"q": "2", "label": "b"})
     assert "is 50.0%" in project.run()
     project.task(step % ("to: label", "field: label, gold: label"))
-    assert "with itself" in project.run(code=2)
+    assert "with itself" in project.cli("check", "task.yaml", "--endpoint", server.url, code=2)
     project.task(step % ("to: t", "gold: lable"))
     assert "label" in project.run(code=2)
     project.task(step % ("request_args: {n: 2, temperature: 1}", "gold: label"))
-    assert "Choose a sample first" in project.run(code=2)
+    assert "Choose a sample first" in project.cli(
+        "check", "task.yaml", "--endpoint", server.url, code=2
+    )
 
 
 def test_copies_of_a_row_do_not_narrow_the_interval():

@@ -51,15 +51,17 @@ async def render_prompt(
 ) -> RenderedPrompt:
     """Fill in the step's prompts from `extra` and the row, and identify the media to send."""
     prompt = _choose(step.prompts, row)
+    sent: Record = {"prompt_raw": prompt.text}
+    row.unanswered = sent
     if isinstance(prompt, Template):
         pieces = prompt.render_split(row, IMAGE, extra)
     else:
         text = await tree.call(prompt.render, row)
         pieces = [text] if IMAGE in text and IMAGE in str(row.query_items) else text.split(IMAGE)
     entry: Record = {"prompt_raw": prompt.text, "query_items": row.query_items, "response": None}
-    media = []
+    sent["text"], media = IMAGE.join(pieces), []
     for kind in MEDIA:
-        entry[kind] = _references(step, row, kind)
+        entry[kind] = sent[kind] = _references(step, row, kind)
         for reference in entry[kind]:
             media.append(await tree.services.media.identify(kind, reference, tree.media_in_use))
     system = step.sys_prompt or None
@@ -69,6 +71,7 @@ async def render_prompt(
             system = entry["system"] = chosen.render(row, extra)
         else:
             system = entry["system"] = await tree.call(chosen.render, row)
+    sent["system"] = system
     is_marked = IMAGE in "".join(pieces)
     return RenderedPrompt(pieces, media, entry, system, is_marked and has_images(row, tree))
 

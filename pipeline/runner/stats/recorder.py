@@ -8,7 +8,7 @@ from pipeline.records.codec import to_line, to_line_anyhow
 from pipeline.records.folder import is_reserved, step_file, step_files
 from pipeline.records.lineage import COUNTED, Key, Visit
 from pipeline.records.reasons import INNER
-from pipeline.records.row import Row
+from pipeline.records.row import UNANSWERED, Row
 from pipeline.runner.stats.counts import Outcome, StatsDelta
 from pipeline.task.task import Task
 
@@ -80,6 +80,8 @@ class Recorder:
             self.failures.append(Failure(key, step, why))
         self.stats.losses.append((step, outcome, row.visits[-1].measures))
         record = row.to_record(history=self.files.history)
+        if row.unanswered and self.files.history:
+            record[UNANSWERED] = {name: part for name, part in row.unanswered.items() if part}
         for visit in reversed(row.visits):
             told = text if visit.step == step else f"{INNER}{step}: {text}"
             self.settle(visit, outcome)
