@@ -33,6 +33,12 @@ class Request(NamedTuple):
         return self._replace(sampling=self.sampling | {"temperature": None})
 
 
+def allowed_replies(sampling: dict[str, Any]) -> list[str] | None:
+    """Return the texts that a request holds its reply to, as one with `labels` does."""
+    held = sampling.get("structured_outputs")
+    return held.get("choice") if isinstance(held, dict) and held.keys() == {"choice"} else None
+
+
 PROBE = Request([{"role": "user", "content": "Hi"}], {"max_tokens": 1, "temperature": None})
 """The cheapest request, to see whether a model answers."""
 

@@ -59,7 +59,7 @@ def _exchange(entry: Record) -> Iterator[tuple[str, Any]]:
         )
     yield from (("result", text) for text in entry.get("results", ())[:-1])
     yield from () if "tool_turns" in entry else _calls(entry.get("tool_calls"))
-    for label in ("answer", "score", "scores", "feedback"):
+    for label in ("answer", "score", "scores", "feedback", "probabilities"):
         if entry.get(label) not in (None, ""):
             yield label, entry[label]
     if "dimensions" in entry:

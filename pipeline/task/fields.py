@@ -14,6 +14,7 @@ from pipeline.task.document import Place
 from pipeline.task.expression import Expression, compiled
 from pipeline.task.functions import Function
 from pipeline.task.imports import is_dotted_path
+from pipeline.task.labels import LABEL_PARTS
 from pipeline.task.loops import repeats_exactly, stale_replies
 from pipeline.task.markers import EmbedStep, ExpressionText, FieldName, PlainText, marked_arguments
 from pipeline.task.names import ROUND, Name, parse_name
@@ -354,6 +355,8 @@ class _NameCheck:
         elif kind == "embed" and key in ("response", "vector"):
             remedy = f'A function gets it with row.vector("{step.name}").'
             self._error(place, f"names {shown}, which is a vector. {remedy}")
+        elif key == "probabilities" and step.labels:
+            self._inside({"properties": step.labels.values}, inner[1:], shown, place)
         elif key == "parsed" and step.schema:
             self._inside(shape, inner[1:], shown, place)
         elif any(f.added_fields is None for f in called) or step.operation or step.agent:
@@ -399,10 +402,11 @@ class _NameCheck:
 
 
 def _added_parts(step: Step, called: list[Function]) -> list[str]:
-    """The parts that `samples` and the scorers among these functions add to a step's entry."""
+    """The parts that `labels`, `samples` and the scorers among these functions add to an entry."""
     samples = step.samples
     is_scored = (samples and samples.scorer) or any(is_scorer(f.body) for f in called)
     parts = ["score", "feedback"] if is_scored else []
+    parts += LABEL_PARTS if step.spec.labels else ()
     return [*parts, "answer"] if samples and samples.spec.answer else parts
 
 

@@ -75,6 +75,8 @@ def root_value(
     if not isinstance(entry, dict):
         return None, ()
     response, parsed = entry.get("response"), entry.get("parsed")
+    if not inner and "probabilities" in entry and isinstance(parsed, int | float):
+        return parsed, ()  # a label: as text, "false" and "0" would be true
     # `step.reasoning` is a part of the entry, and `step[0]` one of its samples.
     if not inner or str(inner[0]).lstrip("-").isdecimal():
         return response, inner

@@ -274,6 +274,10 @@ class StepSpec(Section):
     samples: SamplesSpec | None = Field(
         default=None, description="Ask for samples until a row has enough: see quality.md."
     )
+    labels: Any = Field(
+        default=None,
+        description="The replies allowed: a list, or a mapping to descriptions. See labels.md.",
+    )
     on_truncated: Literal["keep", "drop"] = Field(
         default="keep", description="What becomes of a reply that was cut, as at `max_tokens`."
     )

@@ -16,6 +16,7 @@ from pipeline.task.document import Document, Place
 from pipeline.task.expression import Expression
 from pipeline.task.functions import Function, form_of
 from pipeline.task.imports import Importer, NotFound, is_dotted_path
+from pipeline.task.labels import Labels, label_conflicts
 from pipeline.task.markers import ExpressionText
 from pipeline.task.operation import operation_problem, refused_keys
 from pipeline.task.prompt import Prompt, PromptFunction
@@ -51,6 +52,8 @@ class StepBuilder:
         settings = list(engine_settings(name, spec, self._document))
         named, schema = spec.model_id_or_path, self._schema(name, spec)
         request = sampling(name, spec, self._document)
+        if labels := self._labels(name, spec, request):
+            request |= labels.request_fields(spec)
         operation = self._operation(name, spec)
         kind = getattr(operation, "model_kind", "chat")
         step = Step(
@@ -72,6 +75,7 @@ class StepBuilder:
             systems=tuple(self._prompts(name, "system", spec.system)),
             tools=self._tools(name, spec),
             price=self._roles.price(named) if named else None,
+            labels=labels,
         )
         for key, why in conflicts(spec, request, self._document.values):
             self._complain((name, key), why)
@@ -117,6 +121,17 @@ class StepBuilder:
         for key, why in sample_mistakes(samples, spec, request, schema):
             self._complain((name, "samples", key) if key else (name, "samples"), why)
         return samples
+
+    def _labels(self, name: str, spec: StepSpec, request: dict[str, Any]) -> Labels | None:
+        if spec.labels is None:
+            return None
+        for why in label_conflicts(spec, request):
+            self._complain((name, "labels"), why)
+        try:
+            return Labels.parse(spec.labels)
+        except ValueError as error:
+            self._complain((name, "labels"), str(error))
+            return None
 
     def _condition(self, name: str, spec: StepSpec) -> Expression | None:
         when = self._expression(spec.when, (name, "when"))

@@ -13,6 +13,7 @@ from pipeline.task.conversation import Tools
 from pipeline.task.document import Document
 from pipeline.task.expression import Expression
 from pipeline.task.functions import Function
+from pipeline.task.labels import Labels
 from pipeline.task.markers import AskedStep
 from pipeline.task.model import Model
 from pipeline.task.options import Options
@@ -47,6 +48,7 @@ class Step:
     exported: bool = False  # a function may read its conversation, so history keeps that
     namespace: str = ""  # keeps its replies from those of another endpoint's model of that name
     price: Price | None = None  # not the model's, since two roles that share one may differ in it
+    labels: Labels | None = None
 
     def model_identity(self) -> list[Any]:
         """Return what stands for the step's model in the hash of a request."""

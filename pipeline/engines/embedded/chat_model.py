@@ -16,7 +16,7 @@ from PIL import Image
 from pipeline.engines import parsers, tool_text
 from pipeline.engines.embedded.grammar import GrammarCompiler
 from pipeline.engines.embedded.sequence import Sequence
-from pipeline.engines.protocol import Request
+from pipeline.engines.protocol import Request, allowed_replies
 from pipeline.errors import RowError
 from pipeline.media.item import Media
 from pipeline.records.reply import Reply
@@ -134,6 +134,8 @@ class ChatModel:
             shape = tool_text.required_format(requests[index])
             shape = shape or sampling.get("response_format") or {"type": "text"}
             constraint = None if shape["type"] == "text" else self._grammars.start(shape)
+            if texts := allowed_replies(sampling):
+                constraint = self._grammars.start_choice(texts)
             sequences.append(
                 Sequence(prompt, sampling, nth, room, self._tokenizer, self._ends, constraint)
             )

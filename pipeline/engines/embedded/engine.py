@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.engines.embedded import BATCH
 from pipeline.engines.factory import ALL_KINDS, EngineContext, EngineFactory
 from pipeline.engines.hardware import Machine
-from pipeline.engines.protocol import Request
+from pipeline.engines.protocol import Request, allowed_replies
 from pipeline.engines.startup import StartProgress
 from pipeline.engines.tool_text import TOOL_FIELDS
 from pipeline.errors import RowError, RunError, need_extras
@@ -57,7 +57,7 @@ class EmbeddedEngine:
 
     async def complete(self, request: Request, affinity: Hashable = None) -> Reply:
         """Queue the request for the next batch, and return its reply."""
-        lacking = sorted(request.sampling.keys() - SAMPLING)  # an agent's, unseen by the plan
+        lacking = _lacking(request.sampling)  # an agent's, unseen by the plan
         if lacking and self._model.kind == "chat":
             raise RunError(
                 f"an agent's request has {', '.join(lacking)}, which the embedded engine lacks. "
@@ -134,12 +134,17 @@ class EmbeddedEngine:
         self._thread.shutdown(wait=False)
 
 
+def _lacking(sampling: dict[str, Any]) -> list[str]:
+    known = SAMPLING | {"structured_outputs"} if allowed_replies(sampling) else SAMPLING
+    return sorted(sampling.keys() - known)
+
+
 async def _start(context: EngineContext) -> EmbeddedEngine:
     return EmbeddedEngine(context.model, context.task.options.concurrency, context.on_fatal)
 
 
 def _check(step: Step, machine: Machine) -> str | None:
-    if unknown := sorted(step.sampling.keys() - SAMPLING):
+    if unknown := _lacking(step.sampling):
         return (
             f'step "{step.name}" sets {", ".join(unknown)}, which the embedded engine lacks. '
             "Leave that out, or use vLLM or an --endpoint."

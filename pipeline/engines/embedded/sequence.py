@@ -56,6 +56,8 @@ class Sequence:
     def next_token(self, scores: Any) -> int:
         """Choose and take the next token. A sequence that has ended repeats its last."""
         if self.choice is None:
+            if self._constraint and self._constraint.is_choice:
+                self._constraint.mask(scores)  # first, so that every alternative is a useful one
             raw = scores.log_softmax(-1) if self._sampling.get("logprobs") else None
             self.tokens.append(self._pick(self._adjusted(scores)))
             if self._constraint:
@@ -68,15 +70,18 @@ class Sequence:
 
     def _note_logprobs(self, raw: Any) -> None:
         best = raw.topk(self._sampling.get("top_logprobs", 0)).indices.tolist()
-        chosen, *others = (
-            {"token": self._tokenizer.decode([token]), "logprob": float(raw[token])}
-            for token in (self.tokens[-1], *best)
-        )
-        self._logprobs.append({**chosen, "top_logprobs": others})
+        others = [self._logprob(token, raw) for token in best if raw[token] > _BANNED]
+        self._logprobs.append({**self._logprob(self.tokens[-1], raw), "top_logprobs": others})
+
+    def _logprob(self, token: int, raw: Any) -> dict[str, Any]:
+        entry = {"token": self._tokenizer.decode([token]), "logprob": float(raw[token])}
+        if self._constraint and self._constraint.is_choice:
+            entry["bytes"] = self._constraint.bytes_of(token)
+        return entry
 
     def _adjusted(self, scores: Any) -> Any:
         sampling, tokens = self._sampling, self.tokens
-        if self._constraint:
+        if self._constraint and not self._constraint.is_choice:
             self._constraint.mask(scores)
         if allowed := sampling.get("allowed_token_ids"):
             kept = scores[allowed]

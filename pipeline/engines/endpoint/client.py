@@ -75,6 +75,8 @@ class Client:
             failures.meant_status(response.status, body),
             self._error_text(replica, body),
         )
+        if status == 403 and self._adapter.learn_logprobs(sent, words):  # as OpenAI refuses them
+            return await self.send(replica, request, is_key_good)
         is_filtered = response.status in _FILTER_STATUSES and wire.is_filtered(body)
         if is_filtered or (status == 403 and is_key_good):
             return Reply([Choice(words, None, FILTERED)] * wanted)

@@ -14,7 +14,7 @@ from pipeline.engines.endpoint.dialects import (
     SchemaSupport,
 )
 from pipeline.engines.endpoint.schemas import strict_schema, with_instruction
-from pipeline.engines.protocol import Request
+from pipeline.engines.protocol import Request, allowed_replies
 from pipeline.errors import NO_LIMIT, RowError, RunError, SettingRefused
 from pipeline.task.model import Model
 
@@ -46,13 +46,18 @@ class FieldAdapter:
         self._schemas = SchemaSupport.NONE if is_messages_api else self._dialect.schemas
         self._refused_formats: set[bytes] = set()
         self._mentioned: set[str] = set()
+        self._choosing: set[str] = set()  # the steps with labels, which can do without logprobs
 
     def adapt(self, request: Request) -> Request:
         """Return the request as this server takes it."""
+        is_choice = allowed_replies(request.sampling)
+        if is_choice:
+            self._choosing.add(request.step)
         if not (self._refused or self._renames_limit or self._refused_formats):
             return request
         self._check(request)
-        if new := sorted(request.sampling.keys() & self._refused - self._mentioned):
+        silent = {"structured_outputs"} if is_choice else set()  # the prompt names the labels too
+        if new := sorted(request.sampling.keys() & self._refused - self._mentioned - silent):
             self._mentioned.update(new)
             log.warning(
                 "The server of %s takes no %s, so that is left out.", self._model.id, ", ".join(new)
@@ -110,7 +115,7 @@ class FieldAdapter:
             self._refused |= ours & words
             return True
         head = refusal[:_HEAD]
-        if self._learn_format(sent, head):
+        if self._learn_format(sent, head) or self.learn_logprobs(sent, head):
             return True
         given = {name for name in _SETTINGS if sent.sampling.get(name) is not None}
         if _UNKNOWN.search(head) and (named := sorted(n for n in given if _names(head, n))):
@@ -121,6 +126,15 @@ class FieldAdapter:
                 named,
             )
         return False
+
+    def learn_logprobs(self, sent: Request, refusal: str) -> bool:
+        """Return whether the server refused logprobs to a step that then gets its label alone."""
+        is_optional = sent.step in self._choosing and "logprobs" in sent.sampling
+        head = refusal[:_HEAD]
+        if not (is_optional and "logprobs" in head.lower() and _UNKNOWN.search(head)):
+            return False
+        self._refused |= {"logprobs", "top_logprobs"}
+        return True
 
     def _learn_format(self, sent: Request, refusal: str) -> bool:
         form = sent.sampling.get("response_format")

@@ -8,6 +8,8 @@ from pipeline.errors import RunError
 from pipeline.task.model import Model
 from pipeline.task.task import Task
 
+_OURS = ("structured_outputs", "logprobs", "top_logprobs")  # in a step with labels
+
 
 def describe_service(model: Model, task: Task) -> str:
     """Return the line of `stepmill check` for a model that has endpoints."""
@@ -15,7 +17,15 @@ def describe_service(model: Model, task: Task) -> str:
     parts = [f"{model.id} on {len(model.endpoints)} endpoint(s)."]
     if model.api != "vllm":
         parts.append(f"Its api is {model.api}.")
-    if unused := sorted({name for step in steps for name in step.sampling.keys() & lacks}):
+    asked = {
+        name for step in steps for name in step.sampling if not step.labels or name not in _OURS
+    }
+    if "logprobs" in lacks and any(step.labels for step in steps):
+        parts.append(
+            "It gives no log probabilities, so its labels have no probabilities or confidence. "
+            "A cascade needs them from its small model."
+        )
+    if unused := sorted(asked & lacks):
         parts.append(f"It takes no {', '.join(unused)}, so that is left out.")
     if lacks & OPEN_TURN and any(step.spec.oasis for step in steps):
         parts.append("The run would stop: oasis needs vLLM.")

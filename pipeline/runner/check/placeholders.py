@@ -58,6 +58,8 @@ class PlaceholderEngine:
             return Reply([pooling.numbers_choice(self._numbers(step))])
         shape = request.sampling.get("response_format", {}).get("json_schema", {}).get("schema")
         variant = self.variant[request.step]
+        if step and step.labels:
+            return Reply([_label(list(step.labels.values), variant)])
         text = json.dumps(example(shape, variant)) if shape else REPLIES[variant]
         choice = Choice(text, "Let me see.", tool_calls=_calls(step, request))
         return Reply([choice] * request.sampling.get("n", 1))
@@ -84,6 +86,13 @@ class PlaceholderEngine:
         engines.placeholder, self._steps = self, {step.name: step for step in task.steps}
         media = _UnreadMedia(task.base, roots, cache)
         return LocalExecutor(task, plan, roots, cache, shutdown, engines=engines, media=media)
+
+
+def _label(labels: list[str], variant: int) -> Choice:
+    """A certain label: the first, then the last, and so on, since a filter often wants an end."""
+    text = labels[(~(variant // 2) if variant % 2 else variant // 2) % len(labels)]
+    token = {"token": text, "logprob": 0}
+    return Choice(text, logprobs={"content": [token | {"top_logprobs": [token]}]})
 
 
 def _calls(step: Step | None, request: Request) -> list[Record] | None:

@@ -10,6 +10,7 @@ from pipeline.runner.compiler.segments import Barrier, Segment
 from pipeline.runner.ops.bookkeeping import DropTruncated, Enter, Leave, StoreReply, Write
 from pipeline.runner.ops.control import Branch, Condition, Loop
 from pipeline.runner.ops.functions import GroupOp, MapOp
+from pipeline.runner.ops.labels import LabelOp
 from pipeline.runner.ops.measure import MeasureOp
 from pipeline.runner.rows.tree import Op
 from pipeline.runner.stats.recorder import StepFiles
@@ -83,6 +84,8 @@ def _body(step: Step, files: StepFiles, is_conditional: bool) -> Iterator[Op | B
 
 def _own_op(step: Step) -> Op:
     kind = step.operation or plugins.load("operations", "agent" if step.agent else "chat")
+    if step.labels:
+        kind = LabelOp
     try:
         op: Op = kind(step, **step.spec.kind_args)
     except Exception as error:

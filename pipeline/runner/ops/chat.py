@@ -106,7 +106,7 @@ class ChatOp:
         if answer.problem:
             if step.spec.on_truncated == "drop" and all(c.truncated for c in answer.choices):
                 raise cut_short(step.sampling["max_tokens"], answer.choices[0].finish_reason)
-            form = "schema" if step.schema else "tools"
+            form = "schema" if step.schema else "labels" if step.labels else "tools"
             raise RowError(f"the reply does not fit the {form}: {answer.problem}")
 
     def _new_turns(self, asked: Question, entry: Record) -> list[Turn]:
