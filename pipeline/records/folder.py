@@ -16,6 +16,7 @@ from pipeline.records.card import CARD, SPARE_CARD, dataset_card
 from pipeline.records.compressed import SUFFIX
 from pipeline.records.dataset_info import DATASET_INFO, Tally
 from pipeline.records.journal import Journal
+from pipeline.records.last_results import LastResults
 from pipeline.records.lineage import Key
 from pipeline.records.output import UNCONVERTED, Output, is_converted
 from pipeline.records.run_files import partial_path
@@ -129,6 +130,8 @@ class RunFolder:
         self.unwanted: Callable[[Key], bool] | None = None  # rows whose emitted lines are left out
         self.inputs: set[str] = set()  # files in the folder that the run reads
         self.compress = False  # whether step files get `.zst` added to their names
+        self.has_started = False  # if not, and it gets no new reply, the last results return
+        self._last, self._is_cleared = LastResults(path), False
         self._step_files = step_files(steps)
         self._open: dict[str, Output] = {}
 
@@ -152,13 +155,20 @@ class RunFolder:
             )
 
     def clear(self) -> None:
-        """Remove the last run's results, so that none passes for a result of this one."""
-        for name, written in self.journal.files().items():
-            path = self.path / name
-            if path.parent != self.path:
-                continue
+        """Take away the last run's results, so that none passes for a result of this one."""
+        written = {self.path / name: when for name, when in self.journal.files().items()}
+        written = {path: when for path, when in written.items() if path.parent == self.path}
+        with suppress(ConfigError):
+            if read_run(self.path)["status"].startswith("done"):
+                results = [p for p in written if p.is_file() and written[p] == stamp(p)]
+                order = [self.path / ORDER] if (self.path / ORDER).is_dir() else []
+                self._last.hold([*results, *order], self.path / RUN_FILE)
+        self._is_cleared = True
+        if self._is_shard:
+            (self.path / ORDER).mkdir(exist_ok=True)
+        for path, when in written.items():
             partial_path(path).unlink(missing_ok=True)
-            if path.is_file() and written in (_TEMPORARY, stamp(path)):
+            if path.is_file() and when in (_TEMPORARY, stamp(path)):
                 path.unlink()
             self._set_aside(path)
         for name in self._step_files:
@@ -249,20 +259,53 @@ class RunFolder:
             card.write_text(text, encoding="utf-8", errors="backslashreplace")
             self.journal.note_file(self._card, stamp(card))
             card.replace(self.path / self._card)
+        if run["status"].startswith("done"):
+            for name in filter(self._last.is_same, self.published):
+                self._take_back(name)
+            self._last.discard()
         draft = self.scratch / RUN_FILE
         text = json.dumps(run, indent=2, ensure_ascii=False) + "\n"
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
         draft.replace(self.path / RUN_FILE)
 
+    def _take_back(self, name: str) -> None:
+        self.journal.note_file(name, stamp(held := self._last.path(name)))
+        held.replace(self.path / name)
+
+    def _restore_last(self) -> None:
+        """Make the folder what it was before this run, which got nowhere."""
+        self._remove_own()
+        shutil.rmtree(self.path / ORDER, ignore_errors=True)
+        for name in self._last.names():
+            if name == ORDER:
+                self._last.path(name).replace(self.path / name)
+            elif name != RUN_FILE:
+                self._set_aside(self.path / name)
+                self._take_back(name)
+        self._last.path(RUN_FILE).replace(self.path / RUN_FILE)
+        log.warning(
+            "this run ended before its first new reply, so %s still holds the results of the last "
+            "finished run.",
+            self.path,
+        )
+
     def withdraw(self) -> None:
         """Remove the files of a pass that is not the last, so that the next starts from nothing."""
-        self.release_space()
+        self.has_started = True
+        self._remove_own()
+
+    def _remove_own(self) -> None:
+        self._remove_partials()
         for name in self.published:
             (self.path / name).unlink(missing_ok=True)
         self.published, self.unwanted = [], None
 
     def release_space(self) -> None:
         """Drop what the next run rebuilds, to make room for the last replies on a full disk."""
+        self._last.discard()
+        self._remove_partials()
+
+    def _remove_partials(self) -> None:
         for output in self._open.values():
             with suppress(OSError):
                 output.close()
@@ -271,6 +314,11 @@ class RunFolder:
 
     def close(self) -> None:
         """Close all files, remove the scratch space and release the lock."""
+        if self._is_cleared:
+            with suppress(OSError, sqlite3.Error):
+                if self._last.has(RUN_FILE) and not (self.has_started or self.replies.added):
+                    self._restore_last()
+                self._last.discard()
         for output in self._open.values():
             with suppress(OSError):
                 output.close()

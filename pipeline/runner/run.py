@@ -28,6 +28,7 @@ from pipeline.task.task import Task
 
 OnProgress = Callable[[dict[str, Any]], None]  # gets what `run.json` would hold now
 _TICK_SECONDS, _TICKS_PER_SAVE = 0.25, 4
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Run:
@@ -100,6 +101,8 @@ class Run:
             self._folder.save_run(self.report())
 
     def _conclude(self) -> None:
+        if isinstance(self._error, OSError) and self._error.errno in _DISK_FULL:
+            self._folder.release_space()  # or the last results, held back, fill it in each rerun
         try:
             self._save()
         except (OSError, sqlite3.Error) as error:
@@ -131,8 +134,7 @@ class Run:
             )
         if not isinstance(error, OSError):
             return error
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = " Free some space on the disk." if full else ""
+        remedy = " Free some space on the disk." if error.errno in _DISK_FULL else ""
         return RunError(
             f"{error.filename or self._folder.path}: {error.strerror or error}.{remedy}"
         )

@@ -124,6 +124,7 @@ class SegmentRunner:
             while self.in_progress and self._has_only_failed(step):
                 await asyncio.sleep(0.02)
             if self._has_only_failed(step):
+                self._state.folder.has_started = True  # so the file that is named here stays
                 name = step_file(step, "failed.partial") + SUFFIX * self._state.folder.compress
                 raise RunError(
                     f'every row so far has failed in step "{step}" '
