@@ -2,24 +2,28 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
 from contextvars import ContextVar
 from typing import Any
 
-from pydantic import ValidationError, validate_call
+from pydantic import validate_call
 
 from pipeline.agent_api import tools as toolbox
+from pipeline.agent_api import transcript
+from pipeline.agent_api.function_tool import FunctionTool
 from pipeline.agent_api.host import Host
 from pipeline.agent_api.limits import Limits
-from pipeline.agent_api.request import add_system, schema_for, with_args
+from pipeline.agent_api.loop import LoopStep, Policy, ToolSpec, call_tool, run_loop, step_messages
+from pipeline.agent_api.request import JsonInProse, add_system, schema_for, with_args
 from pipeline.agent_api.tools import Tool, as_json
 from pipeline.agent_api.trace import Trace, shown, shown_calls
 from pipeline.engines.protocol import Request
 from pipeline.engines.structured import Accept, ask_to_fit
-from pipeline.errors import Drop, RowError, RunError, cut_short, explain
-from pipeline.media.messages import Message, sendable
-from pipeline.records.chat.tools import as_text
+from pipeline.engines.tool_reader import Reading, as_native, read_calls
+from pipeline.errors import Drop, RowError, cut_short
+from pipeline.media.messages import Message
+from pipeline.records.chat.model import Turn
 from pipeline.records.reply import Choice, Reply, is_truncated
 from pipeline.records.row import Record, Row
 from pipeline.task.agent import Agent
@@ -27,6 +31,7 @@ from pipeline.task.signatures import describe_tool
 from pipeline.task.task import Step
 
 _inside: ContextVar[Trace] = ContextVar("inside")  # set while a tool runs
+Prompt = str | list[Message] | Callable[[list[LoopStep]], Awaitable[list[Message]]]
 
 
 class AgentContext:
@@ -40,7 +45,6 @@ class AgentContext:
         self._step, self._host, self._trace = step, host, Trace()
         self._limits = Limits(step.spec.max_turns, step.spec.max_seconds)
         self.system = step.sys_prompt  # goes before the agent's own system prompt
-        self.on_reply: Callable[[Request, Choice], None] | None = None  # not called inside tools
 
     @property
     def truncated(self) -> bool:
@@ -52,7 +56,7 @@ class AgentContext:
         messages: str | list[Message],
         *,
         schema: Any = None,
-        tools: Iterable[Tool] = (),
+        tools: Iterable[Tool | ToolSpec] = (),
         **request_args: Any,
     ) -> Any:
         """Return the model's text, or with a `schema` its JSON value.
@@ -61,30 +65,63 @@ class AgentContext:
         the model asks for are called and their results sent back, until it answers.
         A reply that is refused or filtered raises Drop.
         """
+        offered = [each if isinstance(each, ToolSpec) else self.tool(each) for each in tools]
+        if schema is None:
+            return (await run_loop(self.policy(messages, **request_args), offered)).answer
+        if offered:  # a server that holds the reply to a schema lets no tool call through
+            raise RowError("context.chat takes a schema or tools, not both. Ask twice.")
         sampling = with_args(self.request_args, request_args)
-        with self._limits.waiting():
-            turns = add_system(await self._host.read(messages), self.system)
-        offered = {toolbox.name_of(tool): tool for tool in tools}
-        if schema is not None:
-            if offered:  # a server that holds the reply to a schema lets no tool call through
-                raise RowError("context.chat takes a schema or tools, not both. Ask twice.")
-            return await self._fitting(turns, sampling, schema)
-        if offered:
-            sampling["tools"] = [describe_tool(tool) for tool in offered.values()]
-        while True:
-            choice = (await self.complete(Request(turns, sampling), None)).choices[0]
-            text = choice.answer
-            if not (offered and choice.tool_calls):
-                return text
-            asked = {
-                "role": "assistant",
-                "content": sendable(text),
-                "tool_calls": choice.tool_calls,
-            }
-            turns = [*turns, asked]
-            for call in choice.tool_calls:
-                result = sendable(await self.result_of(call, offered))
-                turns.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        return await self._fitting(await self._turns(messages), sampling, schema)
+
+    def tool(self, function: Tool) -> ToolSpec:
+        """Return a function as a tool for `run_loop`, whose results are journalled."""
+
+        async def run(**arguments: Any) -> Any:
+            return await self._call(function, validate_call(function), arguments, by_model=True)
+
+        return FunctionTool(**describe_tool(function)["function"], run=run)
+
+    def policy(
+        self,
+        prompt: Prompt,
+        *,
+        schema: Record | Callable[[], Record] | None = None,
+        native: bool = True,
+        **request_args: Any,
+    ) -> Policy:
+        """Return the model as the policy of a `run_loop`.
+
+        Text or messages grow by each reply and its results. A function makes each whole request
+        from the steps so far. With a `schema` to guide replies, or without `native`, the request
+        has no `tools`, and the prompt must describe them.
+        """
+        sampling = with_args(self.request_args, request_args)
+        opening: list[Message] = []
+
+        async def ask(steps: list[LoopStep], tools: Sequence[ToolSpec]) -> LoopStep:
+            if callable(prompt):
+                turns = await self._turns(await prompt(steps))
+            else:
+                opening[:] = opening or await self._turns(prompt)
+                turns = opening + step_messages(steps)
+            definitions, more = [tool.definition for tool in tools], dict[str, Any]()
+            if schema is not None:
+                held = {"name": "reply", "schema": schema() if callable(schema) else schema}
+                more["response_format"] = {"type": "json_schema", "json_schema": held}
+            elif native and tools:
+                more["tools"] = definitions
+            reply, record = await self._exchange(Request(turns, sampling | more), None)
+            choice = reply.choices[0]
+            thought, calls = read_calls(choice, definitions) if tools else ("", [])
+            if calls and "tools" in more and not choice.tool_calls:
+                choice = as_native(choice, Reading(thought, calls))
+                record["reply"] = transcript.reply_message(choice)
+            step = LoopStep(calls, thought, *choice.answer_and_thinking(), record=record)
+            step.native_calls = (choice.tool_calls or []) if calls else []
+            step.is_cut = choice.truncated
+            return step
+
+        return ask
 
     async def call(self, function: Tool, /, **arguments: Any) -> Any:
         """Return the function's result, as JSON gives it back. It is called once over all runs."""
@@ -101,11 +138,23 @@ class AgentContext:
         """Stop the clock of `max_seconds`, while waiting in a queue."""
         return self._limits.waiting()
 
+    async def _turns(self, messages: str | list[Message]) -> list[Message]:
+        with self._limits.waiting():
+            return add_system(await self._host.read(messages), self.system)
+
     async def _fitting(self, turns: list[Message], sampling: Record, source: Any) -> Any:
-        schema, spec = schema_for(source), self._step.spec
+        schema, spec, tries = schema_for(source), self._step.spec, list[Record]()
+
+        async def attempt(request: Request, accept: Accept | None) -> Reply:
+            reply, record = await self._exchange(request, accept)
+            tries.append(record)
+            return reply
+
         request = Request(turns, {**sampling, "response_format": schema.response_format})
         retries, keep = spec.schema_retries, spec.on_truncated == "keep"
-        answer = await ask_to_fit(self.complete, request, schema, retries, retry_cut=keep)
+        answer = await ask_to_fit(attempt, request, JsonInProse(schema), retries, retry_cut=keep)
+        for record in tries if answer.problem else tries[:-1]:
+            record["had_effect"] = False
         if answer.problem:
             if not keep and answer.choices[0].truncated:
                 raise cut_short(sampling["max_tokens"], self.finish_reason)
@@ -114,10 +163,15 @@ class AgentContext:
 
     async def complete(self, request: Request, accept: Accept | None) -> Reply:
         """Send one request, which takes a turn and is traced. Agents use `chat`."""
+        return (await self._exchange(request, accept))[0]
+
+    async def _exchange(self, request: Request, accept: Accept | None) -> tuple[Reply, Record]:
         await self._limits.take_turn()
         trace, messages = _inside.get(self._trace), shown(request.messages)
         sample = f"{trace.label}#{trace.count(messages)}"
         new = {"type": "chat", "messages": trace.unsaid(messages), "response": ""}
+        record: Record = {}
+        trace.calls.append(record)
         with trace.noting(new) as entry, self._limits.waiting():
             reply = await self._host.complete(request, accept, sample)
         choice = reply.choices[0]
@@ -128,32 +182,16 @@ class AgentContext:
         self.finish_reason, self.max_tokens = choice.finish_reason, request.sampling["max_tokens"]
         if choice.refusal:
             raise Drop(choice.refusal)
-        if self.on_reply and trace is self._trace:
-            self.on_reply(request, choice)
-        return reply
+        record |= transcript.exchange(request, choice)
+        return reply, record
 
     async def result_of(self, call: Record, offered: dict[str, Tool]) -> str:
         """Make a call that the model asked for. It is told of a failure, and may try again."""
-        name = call["function"]["name"]
-        try:
-            if name not in offered:
-                raise RowError(f'there is no tool "{name}". There are: {", ".join(offered)}')
-            arguments = json.loads(call["function"]["arguments"] or "{}")
-            if not isinstance(arguments, dict):
-                raise RowError("the arguments must be a JSON object")
-            tool = offered[name]
-            content = as_text(await self._call(tool, validate_call(tool), arguments))
-        except (Drop, RunError):
-            raise
-        except ValidationError as error:
-            mistakes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            content = f"Error: {'; '.join(mistakes)}"
-        except Exception as error:
-            # Without its line, which would change the request whenever the file is edited.
-            content = f"Error: {explain(error.with_traceback(None))}"
-        return content
+        tools = list(map(self.tool, offered.values()))
+        (made,) = read_calls(Choice("", tool_calls=[call]), [t.definition for t in tools]).calls
+        return (await call_tool(made, tools)).text
 
-    async def _call(self, tool: Tool, body: Tool, arguments: Record) -> Any:
+    async def _call(self, tool: Tool, body: Tool, arguments: Record, by_model: bool = False) -> Any:
         await asyncio.sleep(0)  # lets the time limit end a loop over a tool that never waits
         name, trace = toolbox.name_of(tool), _inside.get(self._trace)
         given = json.loads(as_json(arguments, f"the arguments of {name}"))
@@ -167,13 +205,17 @@ class AgentContext:
                 result = await toolbox.invoke(body, arguments)
             finally:
                 _inside.reset(token)
-            return as_json([result, inner.entries()], f"the result of {name}")
+            chats = [] if by_model else inner.exchanges()  # a tool's own are not the agent's
+            return as_json([result, inner.entries(), *chats], f"the result of {name}")
 
         with trace.noting({"type": "call", "function": name, "arguments": given}) as entry:
             trace.items.append(inner)
+            trace.calls += [] if by_model else [inner]
             # A call inside another is part of that one: replayed alone, it would skip its effect.
             text = await (self._remembered(call, work, shared) if outermost else work())
-        entry["result"], inner.items = json.loads(text)
+        entry["result"], inner.items, *inner.calls = json.loads(text)
+        if not (by_model or inner.calls) and any(map(_is_answered, inner.entries())):
+            inner.calls = [{"is_lost": True}]  # journalled before model calls were kept with it
         if traced := getattr(tool, "traced", None):  # for a result too large to repeat
             entry["result"] = traced(entry["result"])
         return json.loads(text)[0]  # the agent's own copy
@@ -194,3 +236,11 @@ class AgentContext:
     def trace(self) -> list[Record]:
         """The model and tool calls so far, as the history stores them."""
         return self._trace.entries()
+
+    async def conversations(self, task: Turn, answer: str) -> Record:
+        """For the runner: return the history keys that hold what the model saw and said."""
+        return await transcript.history_keys(self._trace.exchanges(), task, answer, self.store)
+
+
+def _is_answered(entry: Record) -> bool:
+    return entry["type"] == "chat" and "error" not in entry

@@ -2,14 +2,18 @@
 
 import functools
 import json
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.engines.structured import Json
+from pipeline.engines.tool_reader import json_pieces
 from pipeline.errors import RowError, nearest
 from pipeline.media.messages import Message, sendable
+from pipeline.records.reply import Choice
 from pipeline.records.row import Record
-from pipeline.task.schema import Schema
+from pipeline.task.schema import Invalid, Schema
 from pipeline.task.spec import RequestArgs
 
 _NOT_RETURNED = {"n", "logprobs", "top_logprobs"}
@@ -39,6 +43,23 @@ def add_system(messages: list[Message], text: str | None) -> list[Message]:
     if first["role"] == "system" and isinstance(first["content"], str):
         return [{**first, "content": f"{sendable(text)}\n\n{first['content']}"}, *rest]
     return [{"role": "system", "content": sendable(text)}, *messages]
+
+
+class JsonInProse(Json):
+    """As `Json`, but the value may have prose around it, if only one object there fits."""
+
+    def read(self, choice: Choice) -> Any:
+        """See `Form.read`."""
+        try:
+            return self.schema.parse(choice.answer)
+        except Invalid:
+            fitting = []
+            for piece in () if choice.truncated else set(json_pieces(choice.answer)):
+                with suppress(Invalid):
+                    fitting.append(self.schema.parse(piece))
+            if len(fitting) != 1 or not isinstance(fitting[0], dict):  # "[1]" may be a citation
+                raise
+            return fitting[0]
 
 
 def schema_for(source: Any) -> Schema:

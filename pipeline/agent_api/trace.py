@@ -17,6 +17,7 @@ class Trace:
     def __init__(self, label: str = "") -> None:
         self.label = label
         self.items: list[Record | Trace] = []  # in the order in which they began
+        self.calls: list[Record | Trace] = []  # likewise the model calls, whole, for exports
         self._seen: Counter[str] = Counter()
         self._said: list[Message] = []
 
@@ -27,6 +28,11 @@ class Trace:
             for item in self.items
             for entry in (item.entries() if isinstance(item, Trace) else [item])
         ]
+
+    def exchanges(self) -> list[Record]:
+        """Return the model calls that got a reply, as `transcript.exchange` records them."""
+        nested = (item.exchanges() if isinstance(item, Trace) else [item] for item in self.calls)
+        return [each for group in nested for each in group if each]
 
     def count(self, call: Any) -> int:
         """How many equal calls came before this one."""

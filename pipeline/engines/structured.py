@@ -31,13 +31,17 @@ class Form(Protocol):
         """Return the turns that show the model its reply, and ask for another."""
 
 
-class _Json(NamedTuple):
+class Json(NamedTuple):
+    """The `Form` of a reply that is JSON of a schema."""
+
     schema: Schema
 
     def read(self, choice: Choice) -> Any:
+        """See `Form.read`."""
         return self.schema.parse(choice.answer)
 
     def correction(self, choice: Choice, problem: str) -> list[Message]:
+        """See `Form.correction`."""
         correction = (
             f"That reply can't be used: {problem}. "
             f"Reply again, with only JSON that fits this schema: {json.dumps(self.schema.json)}"
@@ -60,7 +64,7 @@ async def ask_to_fit(
     retry_cut: bool = True,
 ) -> Answer:
     """Ask again, up to `retries` times, saying what was wrong. A refusal is final."""
-    form = _Json(schema) if isinstance(schema, Schema) else schema
+    form = Json(schema) if isinstance(schema, Schema) else schema
 
     def fits(reply: Reply) -> bool:
         return reply.refused or _read(reply, form).problem is None

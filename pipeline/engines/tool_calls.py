@@ -21,10 +21,9 @@ class ValidCalls:
 
     def __init__(self, tools: list[Record]) -> None:
         functions = (tool["function"] for tool in tools)
-        self._schemas = {
-            each["name"]: _schema(each["name"], json.dumps(each.get("parameters") or {}))
-            for each in functions
-        }
+        self._parameters = {each["name"]: each.get("parameters") or {} for each in functions}
+        for name, parameters in self._parameters.items():
+            _schema(name, json.dumps(parameters))
 
     def read(self, choice: Choice) -> None:
         """Raise Invalid for the first wrong call. A reply in text alone fits."""
@@ -43,15 +42,21 @@ class ValidCalls:
 
     def _problem(self, call: Record) -> str | None:
         name = call["function"]["name"]
-        if name not in self._schemas:
-            return f'there is no tool "{name}". There are: {", ".join(self._schemas)}'
+        if name not in self._parameters:
+            return f'there is no tool "{name}". There are: {", ".join(self._parameters)}'
         try:
-            self._schemas[name].parse(json.dumps(arguments_of(call)))
+            return call_problem(name, arguments_of(call), self._parameters[name])
         except ValueError as error:
             return str(error)
-        except Invalid as error:
-            return f'the arguments of "{name}" miss its schema: {error}'
-        return None
+
+
+def call_problem(name: str, arguments: Record, parameters: Record) -> str | None:
+    """Say why the arguments miss a tool's JSON Schema, if they do."""
+    try:
+        _schema(name, json.dumps(parameters)).parse(json.dumps(arguments))
+    except Invalid as error:
+        return f'the arguments of "{name}" miss its schema: {error}'
+    return None
 
 
 @functools.lru_cache(4096)

@@ -30,6 +30,27 @@ class Source:
     tools: str | None
     media: dict[str, str]  # by kind, the field that was named
 
+    @property
+    def agent_step(self) -> str | None:
+        """The step that `chat` names, if an agent's model was asked in it."""
+        step = row_chats.step_named(self.row, self.chat) if self.chat else None
+        entry = self.row.history.get(step or "", {})
+        return step if entry.keys() & {"last_reply", "conversations"} else None
+
+    def conversations(self, response: str | None) -> list[Chat]:
+        """Return the conversation, or each that an agent held."""
+        step = self.agent_step
+        if not step or response or "conversations" not in self.row.history[step]:
+            return [self.conversation(response)]
+        if (held := self.row.history[step]["conversations"]) is None:
+            raise RowError(
+                f'an earlier version journalled step "{step}" without its prompts. '
+                "To export them, run it again with --fresh."
+            )
+        if not held:
+            raise Drop("no step of the agent had an effect")
+        return [self._finished(read_chat(each), None) for each in held]
+
     def conversation(self, response: str | None) -> Chat:
         """Return the whole conversation, which ends with the answer."""
         if self.chat and not response:
@@ -157,6 +178,8 @@ class Source:
         row = self.row
         if kind in self.media:
             return as_list(row_chats.value_named(row, self.media[kind]) or None)
+        if self.agent_step:  # its turns have all that the model saw
+            return []
         is_wanted = kind == "images" or any(marker(kind) in turn.text for turn in turns)
         has_place = any(places(kind).search(turn.text) for turn in turns if turn.role == "user")
         own = row_chats.own_media(row, kind, has_place=has_place) if is_wanted else []

@@ -54,9 +54,12 @@ def export(
         raise TaskMistake("`chosen` and `rejected` go together, with `format: preference`.")
     fields = {"images": images, "videos": videos, "audios": audios}
     media = {medium: name for medium, name in fields.items() if name}
+    source = Source(row, chat, prompt, system, tools, media)
+    if source.agent_step:  # by default, all that its model saw and said, in TRL's form
+        reasoning = reasoning or ("field" if kind == "messages" else "think")
+        media_as = media_as or ("parts" if kind == "messages" else None)
     media_as = media_as or ("parts" if kind in ("preference", "prompt") else "markers")
     target = Export(file, kind, Style(reasoning, media_as, arguments_as), _is_test(row, test_share))
-    source = Source(row, chat, prompt, system, tools, media)
     values = _columns(row, columns, media) if columns or kind == "columns" else {}
     if kind == "columns":
         target.columns(row, values)
@@ -68,7 +71,8 @@ def export(
     elif kind == "prompt":
         target.prompt(row, source.question(), values)
     else:
-        target.conversation(row, source.conversation(response), values)
+        for conversation in source.conversations(response):
+            target.conversation(row, conversation, values)
 
 
 def _format(format: str | None, chat: object, columns: object, pair: object) -> str:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline.engines import parsers, tool_text
+from pipeline.engines import parsers, tool_reader, tool_text
 from pipeline.engines.protocol import Request
 from pipeline.records.reply import Choice, Reply
 
@@ -16,7 +16,7 @@ MADE = ("weather", '{"city": "7", "days": 7}')
 
 def parse(text, finish="stop", **sampling):
     request = Request([], {"tools": TOOLS, **sampling})
-    choice = tool_text.with_calls(Reply([Choice(text, None, finish)]), request).choices[0]
+    choice = tool_reader.with_calls(Reply([Choice(text, None, finish)]), request).choices[0]
     calls = choice.tool_calls or []
     assert len({call["id"] for call in calls}) == len(calls)
     return choice.answer, [tuple(call["function"].values()) for call in calls]

@@ -220,7 +220,7 @@ def test_python_tools_run_once_until_the_model_answers(project, server):
     assert (project.column("ask_post", "chat"), project.read("train")) == ([chat], [line])
 
 
-def test_an_agents_step_is_exported_as_the_chat_that_gave_its_answer(project, server):
+def test_an_agents_step_is_exported_as_each_chat_that_it_held(project, server):
     project.rows("2 + 3?")
     project.functions(f"""{ADD}
     async def agent(task, context):
@@ -243,7 +243,8 @@ def test_an_agents_step_is_exported_as_the_chat_that_gave_its_answer(project, se
         {"role": "assistant", "content": "<5>"},
     ]
     assert project.read("train") == [
-        {"messages": exported(chat), "tools": server.calls[0].body["tools"]}
+        {"messages": exported(chat), "tools": server.calls[0].body["tools"]},
+        {"messages": [system("On 2 + 3?"), *said("Is that right?", "<Is that right?>")]},
     ]
 
 

@@ -13,7 +13,7 @@ import torch
 import transformers
 from PIL import Image
 
-from pipeline.engines import parsers, tool_text
+from pipeline.engines import parsers, tool_reader, tool_text
 from pipeline.engines.embedded.grammar import GrammarCompiler
 from pipeline.engines.embedded.sequence import Sequence
 from pipeline.engines.protocol import Request, allowed_replies
@@ -23,7 +23,7 @@ from pipeline.records.reply import Reply
 from pipeline.task.model import Model
 
 Finished = Callable[[int, Reply | RowError], None]
-_READABLE_CALLS = ("hermes", "llama3_json", "qwen3_coder")  # the forms that `tool_text` parses
+_READABLE_CALLS = ("hermes", "llama3_json", "qwen3_coder")  # the forms that `tool_reader` parses
 
 
 class ChatModel:
@@ -148,7 +148,7 @@ class ChatModel:
                     del samples[index]
                     written = sum(len(sequence.tokens) for sequence in own)
                     reply = Reply(choices, len(own[0].prompt), written, time.monotonic() - started)
-                    report(index, tool_text.with_calls(reply, requests[index]))
+                    report(index, tool_reader.with_calls(reply, requests[index]))
 
         with torch.inference_mode():
             while samples and not stop.is_set():

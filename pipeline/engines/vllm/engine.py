@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.engines import parsers, tool_text
+from pipeline.engines import parsers, tool_reader, tool_text
 from pipeline.engines.endpoint.engine import EndpointEngine
 from pipeline.engines.endpoint.replica import Replica
 from pipeline.engines.factory import ALL_KINDS, EngineContext, EngineFactory
@@ -74,7 +74,7 @@ class VllmEngine(EndpointEngine):
         reply = await super().complete(sent, affinity)
         if reply.truncated and self._starts_in_thinking(sent):
             reply = reply._replace(choices=list(map(_as_cut_thinking, reply.choices)))
-        return tool_text.with_calls(reply, request) if self._unparsed.tools else reply
+        return tool_reader.with_calls(reply, request) if self._unparsed.tools else reply
 
     def _starts_in_thinking(self, request: Request) -> bool:
         template, sampling = self._unparsed.template, request.sampling

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pipeline.agent_api.context import AgentContext
-from pipeline.agent_api.transcript import Transcript
 from pipeline.engines.protocol import Request
 from pipeline.engines.structured import Accept
 from pipeline.errors import Drop, RowError
@@ -38,18 +37,17 @@ class AgentOp:
 
     async def run(self, row: Row, tree: RowTree) -> None:
         """Run the agent, and add the history entry with its trace, also if the row ends here."""
-        step, transcript = self._step, Transcript()
+        step = self._step
         assert step.agent
         prompt = await render_prompt(step, row, tree)
-        on_reply = transcript.add if step.exported or step.continued else None
-        context, answer, ending = await self._runner.run(step.agent, row, prompt, tree, on_reply)
+        context, answer, ending = await self._runner.run(step.agent, row, prompt, tree)
         row.tidy()
         reply: Record = {"response": answer, "finish_reason": context.finish_reason}
         reply["trace"] = context.trace
         if context.truncated and context.max_tokens != step.sampling["max_tokens"]:
             reply["max_tokens"] = context.max_tokens
-        if on_reply and answer is not None:
-            reply |= await transcript.entry(prompt.turn(), answer, context.store)
+        if (step.exported or step.continued) and answer is not None:
+            reply |= await context.conversations(prompt.turn(), answer)
         row.add_history(prompt.entry | reply)
         if ending:
             raise ending
@@ -74,12 +72,7 @@ class AgentRunner:
         self._settings += [step.name, step.spec.agent, fingerprint(arguments)]
 
     async def run(
-        self,
-        agent: Agent,
-        row: Row,
-        prompt: RenderedPrompt,
-        tree: RowTree,
-        on_reply: Callable[[Request, Choice], None] | None = None,
+        self, agent: Agent, row: Row, prompt: RenderedPrompt, tree: RowTree
     ) -> AgentResult:
         """Return the agent's answer, or why the row ends here."""
         step, answer, ending = self._step, None, None
@@ -88,7 +81,7 @@ class AgentRunner:
         async with asyncio.TaskGroup() as group:
             host = _CachedHost(step, settings, self._tool_slots, row, prompt, tree, group)
             context = AgentContext(step, row, host)
-            context.system, context.on_reply = prompt.system, on_reply
+            context.system = prompt.system
             try:
                 answer = await context.run(agent, prompt.text, step.spec.agent_args)
             except (Drop, RowError) as why:

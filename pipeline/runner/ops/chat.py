@@ -3,15 +3,17 @@
 from functools import partial
 
 from pipeline.agent_api.context import AgentContext
+from pipeline.agent_api.loop import LoopStep, run_loop, step_messages
 from pipeline.engines.protocol import Request
-from pipeline.engines.structured import Answer, Complete, ask_to_fit
+from pipeline.engines.structured import Accept, Answer, Complete, ask_to_fit
 from pipeline.engines.tool_calls import ValidCalls
+from pipeline.engines.tool_reader import read_calls, with_calls
 from pipeline.errors import Drop, RowError, cut_short
 from pipeline.media import row_chats
 from pipeline.media.messages import sendable, sendable_value, to_messages
 from pipeline.records.chat.model import Turn, continued, open_calls
 from pipeline.records.chat.tools import call_names
-from pipeline.records.reply import is_truncated
+from pipeline.records.reply import Reply, is_truncated
 from pipeline.records.row import Record, Row
 from pipeline.runner.ops.agent import AgentRunner
 from pipeline.runner.ops.conversation import Question, append, question
@@ -122,27 +124,33 @@ class ChatOp:
         self, runner: AgentRunner, request: Request, row: Row, prompt: RenderedPrompt, tree: RowTree
     ) -> Answer:
         """Run the functions that the model calls, until it answers in text."""
-        answers, traffic, services = list[Answer](), list[Turn](), tree.services
+        answers, steps, definitions = list[Answer](), list[LoopStep](), prompt.entry["tools"]
 
         async def converse(_: str, context: AgentContext) -> str:
-            while True:
-                sent = await to_messages(traffic, services.media, tree.media_in_use)
-                longer = request._replace(messages=request.messages + sent)
-                answers.append(await self._ask(context.complete, longer, prompt.entry["tools"]))
+            async def complete(request: Request, accept: Accept | None) -> Reply:
+                read = partial(with_calls, request=request)
+                return read(await context.complete(request, accept and (lambda r: accept(read(r)))))
+
+            async def policy(*_: object) -> LoopStep:
+                longer = request._replace(messages=request.messages + step_messages(steps))
+                answers.append(await self._ask(complete, longer, definitions))
                 choice = answers[-1].choices[0]
                 if answers[-1].problem or not choice.tool_calls:
-                    return ""
-                traffic.append(Turn("assistant", *choice.answer_and_thinking(), choice.tool_calls))
-                for call in choice.tool_calls:
-                    result = await context.result_of(call, self._functions)
-                    traffic.append(Turn("tool", result, call_id=call["id"]))
+                    return LoopStep()
+                thought, calls = read_calls(choice, definitions)
+                steps.append(LoopStep(calls, thought, *choice.answer_and_thinking()))
+                steps[-1].native_calls = choice.tool_calls
+                return steps[-1]
+
+            await run_loop(policy, list(map(context.tool, self._functions.values())))
+            return ""
 
         ending = (await runner.run(converse, row, prompt, tree)).ending
         entry = prompt.entry | ({} if ending else choice_fields(answers[-1].choices[0]))
-        if traffic:
-            made = [call for turn in traffic for call in turn.calls]
+        if steps:
+            made = [call for step in steps for call in step.native_calls]
             entry["tool_calls"] = made + entry.get("tool_calls", [])
-            entry["tool_turns"] = [turn.stored() for turn in traffic]
+            entry["tool_turns"] = [turn for step in steps for turn in _stored(step)]
         row.add_history(entry)
         if ending:
             raise ending
@@ -166,6 +174,16 @@ class ChatOp:
         row.add_history(entry | {"results": [turn.text for turn in results]})
         self._check(answer)
         append(row, name, results)
+
+
+def _stored(step: LoopStep) -> list[Record]:
+    """Return a reply that called tools, and their results, as history holds them."""
+    asked = Turn("assistant", step.text, step.reasoning, step.native_calls).stored()
+    results = zip(step.native_calls, step.results, strict=False)  # fewer, if the row ended there
+    return [
+        asked if step.had_effect else asked | {"weight": 0},
+        *(Turn("tool", result.text, call_id=call["id"]).stored() for call, result in results),
+    ]
 
 
 def _reply_fields(answer: Answer, *, many: bool) -> Record:
