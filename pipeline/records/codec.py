@@ -11,6 +11,7 @@ from typing import Any
 
 from pipeline.errors import RowError
 
+Text = bytes | tuple[bytes, ...]  # a line, or pieces of it that other lines share
 # Some readers end a line at these, so they are escaped like a newline.
 _LINE_ENDS = ("\x85", "\u2028", "\u2029")
 
@@ -42,6 +43,16 @@ def to_line(value: Any, encode: Callable[[Any], str] = _strict) -> bytes:
             text = text.replace(end, f"\\u{ord(end):04x}")
     # Half a surrogate pair is not UTF-8; its backslash form is also its JSON escape.
     return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def joined(text: Text) -> bytes:
+    """Return the whole line."""
+    return text if isinstance(text, bytes) else b"".join(text)
+
+
+def size_of(text: Text) -> int:
+    """Return the length of the whole line."""
+    return len(text) if isinstance(text, bytes) else sum(map(len, text))
 
 
 def to_line_anyhow(record: dict[str, Any]) -> bytes:

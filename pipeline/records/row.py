@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pipeline.errors import Drop, RowError, TaskMistake, explain
-from pipeline.records.codec import to_line
+from pipeline.records.codec import Text, joined, size_of, to_line
 from pipeline.records.lineage import Position, Seed, Visit
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class Row:
         "position",
         "query_items",
         "seed",
+        "shared",
         "step",
         "unanswered",
         "user_data",
@@ -128,6 +129,7 @@ class Row:
         self.visits: tuple[Visit, ...] = ()  # the blocks that it is in, then its step
         self._rng: random.Random | None = None
         self.context: RowContext | None = None
+        self.shared: Sequence[tuple[Any, Any]] = ()  # holders and keys; see `SharedValues`
 
     def __repr__(self) -> str:
         return f"Row({self.user_data!r})"
@@ -237,6 +239,12 @@ class Row:
 
     # The rest is for the runner and for operations.
 
+    def unshare(self) -> None:
+        """Give the row its own copy of each value that it shares, before anything may change it."""
+        for holder, key in self.shared:
+            holder[key] = clone(holder[key])
+        self.shared = ()
+
     def add_history(self, entry: Record) -> None:
         """Store this step's entry as the latest, and clear what was set for its prompt."""
         last = self.history.pop(self.step, None)
@@ -300,9 +308,9 @@ class Row:
         row.tidy()
         return row
 
-    def pack(self) -> "PackedRow":
+    def pack(self, encode: Callable[[Record], Text] = to_line) -> "PackedRow":
         """Return the row in the form that waits, in memory or on disk, for a later segment."""
-        line = to_line(self.to_record())
+        line = encode(self.to_record())
         return PackedRow(self.position, self.next_seed(), self.visits, line, self.vectors)
 
 
@@ -312,17 +320,17 @@ class PackedRow(NamedTuple):
     position: Position
     seed: Seed
     visits: tuple[Visit, ...]
-    line: bytes
+    line: Text
     vectors: Mapping[str, bytes] = _NO_VECTORS
 
     @property
     def size(self) -> int:
         """The bytes that it takes in memory, roughly."""
-        return len(self.line) + sum(map(len, self.vectors.values())) + 384
+        return size_of(self.line) + sum(map(len, self.vectors.values())) + 384
 
     def unpack(self) -> Row:
         """Return the row, in the step where it was packed."""
-        row = Row.from_value(json.loads(self.line))
+        row = Row.from_value(json.loads(joined(self.line)))
         row.position, row.seed, row.visits = self.position, self.seed, self.visits
         row.vectors = self.vectors
         row.step = self.visits[-1].step if self.visits else ""

@@ -50,6 +50,7 @@ class SpillDict(Generic[T]):
         self._folder = folder
         self._in_memory: dict[int, tuple[T, int]] = {}
         self._bytes = 0
+        self.bytes_loaded = 0  # from disk, so far
         self._on_disk: sqlite3.Connection | None = None
 
     def put(self, number: int, item: T, size: int) -> None:
@@ -78,6 +79,7 @@ class SpillDict(Generic[T]):
         if found is None:
             return None
         self._on_disk.execute("DELETE FROM items WHERE number = ?", [number])
+        self.bytes_loaded += len(found[0])
         item = pickle.loads(found[0])
         return item
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pipeline.errors import Drop, RowError, TaskMistake
 from pipeline.records.row import Row
+from pipeline.records.sharing import MANY_ROWS, SharedValues
 from pipeline.task.markers import NewField, marked_arguments
 
 Form = Literal["row", "group", "stream", "file"]
@@ -59,13 +60,15 @@ class Function:
     def _collect(self, result: Any, given: Row | None) -> tuple[list[Row], bool]:
         if not isinstance(result, Iterable) or isinstance(result, str | dict):
             raise self.not_a_row(result)
-        rows, same = [], False
+        rows, same, shared = list[Row](), False, SharedValues()
         for row in result:
             if not isinstance(row, Row):
                 raise self.not_a_row(row)
             same = row is given
             # Copied, because a function may change a row and yield it again.
             rows.append(_tidied(row).copy())
+            if len(rows) > MANY_ROWS:
+                shared.share(rows[-1])
         if not rows:
             raise Drop(f"{self.name} gave no rows")
         return rows, same

@@ -34,6 +34,28 @@ def _usable(row: Row) -> list[bool]:
     return [n not in unusable for n in range(count)]
 
 
+def _without_list(row: Row, whole: str | list[Any], *, in_history: bool) -> Row:
+    # A short one may equal another field by chance. A long one is a copy, as `to` makes.
+    is_long = len(whole) >= (1000 if isinstance(whole, str) else 32)
+
+    def remove(given: dict[str, Any], copy: dict[str, Any]) -> bool:
+        found = False
+        for name, value in given.items():
+            if value is whole or (is_long and type(value) is type(whole) and value == whole):
+                del copy[name]
+                found = True
+            elif isinstance(value, dict):
+                found |= remove(value, copy[name])
+        return found
+
+    bare = row.copy()
+    remove(row.user_data, bare.user_data)
+    for step, entry in row.history.items() if in_history else ():
+        if isinstance(entry, dict) and remove(entry, bare.history[step]):
+            bare.history[step]["response"] = None
+    return bare
+
+
 def _need_samples(row: Row, purpose: str) -> None:
     if not isinstance(row.response, list):
         raise TaskMistake(
@@ -48,19 +70,22 @@ def split(
     *,
     field: Annotated[str | None, FieldName] = None,
     to: Annotated[str, NewField] = "item",
+    keep_list: bool = True,
 ) -> Iterator[Row]:
     """Make a row of each item of a list, each line of a text, or each of `n` samples.
 
-    The item is stored in `user_data` as `to`, and is the next prompt's `{}`.
+    The item is stored in `user_data` as `to`, and is the next prompt's `{}`. Without
+    `keep_list`, the rows lack the list, and the reply that it stood in.
     """
     value = read_field(row, field)
     if not isinstance(value, str | list):
         raise RowError(f"a {type(value).__name__} can't be split. Name the `field` with the list.")
     usable = _usable(row) if field is None and isinstance(row.response, list) else None
+    parent = row if keep_list else _without_list(row, value, in_history=not usable)
     for index, item in enumerate(read_list(value) if isinstance(value, str) else value):
         if usable and not usable[index]:
             continue
-        child = row.copy()
+        child = parent.copy()
         if usable:
             _choose_sample(child, index)
         child.user_data[to], child.query_items = item, [item]

@@ -10,6 +10,7 @@ from pipeline.records.codec import to_line
 from pipeline.records.folder import BAD_LINES
 from pipeline.records.readers import BadLine
 from pipeline.records.row import PackedRow, Row
+from pipeline.records.sharing import MANY_ROWS, SharedValues
 from pipeline.runner.compiler.segments import Segment
 from pipeline.runner.driver.barrier import BarrierRunner
 from pipeline.runner.driver.file_function import run_file_function
@@ -100,4 +101,5 @@ async def _read_input(state: RunState) -> AsyncIterator[list[Row]]:
 async def _unpacked(buffer: ReorderBuffer[PackedRow]) -> AsyncIterator[list[Row]]:
     while batch := await buffer.take():
         for rows in filter(None, batch):
-            yield [row.unpack() for row in rows]
+            unpacked = map(PackedRow.unpack, rows)
+            yield list(map(SharedValues().share, unpacked) if len(rows) > MANY_ROWS else unpacked)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from pipeline.records.scratch import SpillDict
 
 T = TypeVar("T")
-_BATCH = 256
+_BATCH, _BATCH_BYTES = 256, 4 * 2**20
 
 
 class ReorderBuffer(Generic[T]):
@@ -39,7 +39,8 @@ class ReorderBuffer(Generic[T]):
         """Return the next few; nothing at the end."""
         await asyncio.sleep(0)  # a long backlog must not keep the loop from the requests
         batch: list[list[T]] = []
-        while len(batch) < _BATCH and self._next != self._total:
+        most = self._items.bytes_loaded + _BATCH_BYTES
+        while len(batch) < _BATCH and self._items.bytes_loaded < most and self._next != self._total:
             if (items := self._items.take(self._next)) is not None:
                 batch.append(items)
                 self._next += 1

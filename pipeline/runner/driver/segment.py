@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator
 
 from pipeline.errors import RunError
+from pipeline.records.codec import size_of
 from pipeline.records.compressed import SUFFIX
 from pipeline.records.folder import step_file
 from pipeline.records.row import PackedRow, Row
@@ -17,6 +18,8 @@ from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import wait_for_cancel
 from pipeline.runner.stats.counts import Outcome
 from pipeline.runner.stats.recorder import Line
+
+_BURST_BYTES = 16 * 2**20  # of the rows that start beyond the window, at the end of the input
 
 
 class RowsWait(Exception):
@@ -39,6 +42,7 @@ class SegmentRunner:
         self._window = Window(self._window_size)
         self._started, self._has_succeeded, self._has_all_trees = 0, False, False
         self._only_failed = segment.steps[:]  # the steps that have not yet passed or dropped a row
+        self._row_bytes = 1  # the most that a finished row has had
         self.in_progress = 0
         self.has_waiting = False  # a tree waits for a batch, so the later ones stay in the buffers
 
@@ -55,6 +59,7 @@ class SegmentRunner:
     def _window_size(self) -> int:
         executor, left = self._state.executor, self._state.input_rows - self._started
         burst = executor.final_burst if self._has_succeeded and not self._segment.number else 0
+        burst = min(burst, _BURST_BYTES // self._row_bytes)
         return executor.window_size + (burst if left <= burst else 0)
 
     async def _start_trees(self, trees: AsyncIterator[list[Row]], group: asyncio.TaskGroup) -> None:
@@ -94,9 +99,12 @@ class SegmentRunner:
         lines, stats, failures, survivors, _ = result
         self._state.add(stats, failures)
         self._has_succeeded = self._has_succeeded or not failures
-        self._lines.put(number, lines, sum([len(line[2]) + 128 for line in lines]))
+        sizes = [size_of(line[2]) + 128 for line in lines]
+        self._lines.put(number, lines, sum(sizes))
         if self._survivors:
-            self._survivors.put(number, survivors, sum(row.size for row in survivors))
+            sizes += (own := [row.size for row in survivors])
+            self._survivors.put(number, survivors, sum(own))
+        self._row_bytes = max([self._row_bytes, *sizes])
         if survivors and (barrier := self._segment.barrier) and barrier.step in self._only_failed:
             self._only_failed.remove(barrier.step)  # they are counted only after the barrier
 

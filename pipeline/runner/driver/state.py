@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.errors import RowError
+from pipeline.records.codec import joined
 from pipeline.records.folder import RunFolder
 from pipeline.runner.cache.results import ResultStore
 from pipeline.runner.compiler.segments import Segment
@@ -49,4 +50,4 @@ class RunState:
         """Add lines to their files. Each writer's lines must come in order of key."""
         write = self.folder.write
         for name, key, text in lines:
-            write(name, writer, key, text)
+            write(name, writer, key, joined(text))

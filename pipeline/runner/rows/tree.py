@@ -14,6 +14,7 @@ from pipeline.errors import Drop, RowError
 from pipeline.media.loader import MediaInUse, MediaLoader
 from pipeline.records.reply import Reply
 from pipeline.records.row import PackedRow, Row, RowContext
+from pipeline.records.sharing import MANY_ROWS, SharedValues
 from pipeline.runner.cache.client import CachedClient
 from pipeline.runner.cache.embedder import TextEmbedder
 from pipeline.runner.cache.replies import ReplyCache
@@ -138,6 +139,7 @@ class RowTree:
         )
         for row in given:
             row.context = context
+            row.unshare()
         key = given[0].position.key
         try:
             result = await services.functions.call(function, rows)
@@ -162,7 +164,7 @@ class RowTree:
         recorder, packed = self.recorder, []
         for row in survivors:
             try:
-                packed.append(row.pack())
+                packed.append(row.pack(recorder.encode))
             except RowError as error:
                 recorder.end(row, error)
         recorder.lines.sort(key=itemgetter(1))
@@ -172,22 +174,30 @@ class RowTree:
         if len(rows) < 2 or not ops:
             return await self._run_one(ops, rows[0]) if rows and ops else rows
         guard, tasks = self.services.shutdown.guard, []
+        shared = SharedValues() if len(rows) > MANY_ROWS else None
         self._window.leave()  # each row takes a place of its own
         async with asyncio.TaskGroup() as group:
             for row in rows:
                 await self._window.enter(len(row.position.key))
-                tasks.append(group.create_task(guard(self._run_in_window, ops, row)))
+                tasks.append(group.create_task(guard(self._run_in_window, ops, row, shared)))
         self._window.reenter()
         return [row for task in tasks for row in task.result()]
 
-    async def _run_in_window(self, ops: Sequence[Op], row: Row) -> list[Row]:
+    async def _run_in_window(
+        self, ops: Sequence[Op], row: Row, shared: SharedValues | None
+    ) -> list[Row]:
         rows = await self._run_one(ops, row)
         self._window.leave()
+        if shared:  # the row that went in is held too, even if it has ended or was replaced
+            for held in (row, *rows):
+                shared.share(held)
         return rows
 
     async def _run_one(self, ops: Sequence[Op], row: Row) -> list[Row]:
         try:
             for after, op in enumerate(ops, 1):
+                if row.shared:
+                    row.unshare()
                 if isinstance(op, FlowOp):
                     if len(rows := await op.run_rows([row], self)) != 1:
                         return await self._run_each(ops[after:], rows)

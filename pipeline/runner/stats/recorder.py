@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.errors import Drop, RowError, TaskMistake
-from pipeline.records.codec import to_line, to_line_anyhow
+from pipeline.records.codec import Text, to_line_anyhow
 from pipeline.records.folder import is_reserved, step_file, step_files
 from pipeline.records.lineage import COUNTED, Key, Visit
 from pipeline.records.reasons import INNER
 from pipeline.records.row import UNANSWERED, Row
+from pipeline.records.sharing import SharedLines
 from pipeline.runner.stats.counts import Outcome, StatsDelta
 from pipeline.task.task import Task
 
-Line = tuple[str, Key, bytes]  # a file's name, the row's key, the text
+Line = tuple[str, Key, Text]  # a file's name, the row's key, the text
 
 
 class Failure(NamedTuple):
@@ -37,19 +38,19 @@ class StepFiles:
 class Recorder:
     """Collects the lines, counts and failures of some rows. It touches no file and no total."""
 
-    __slots__ = ("failures", "files", "lines", "stats")
+    __slots__ = ("encode", "failures", "files", "lines", "stats")
 
     def __init__(self, files: StepFiles) -> None:
-        self.files = files
+        self.files, self.encode = files, SharedLines().encode
         self.lines: list[Line] = []
         self.stats = StatsDelta()
         self.failures: list[Failure] = []
 
     def write(self, row: Row, names: Iterable[str]) -> None:
         """Add the row, as it is now, to these files."""
-        text = b""
+        text: Text = b""
         for name in names:
-            text = text or to_line(row.to_record(history=self.files.history))
+            text = text or self.encode(row.to_record(history=self.files.history))
             self.lines.append((name, row.position.key, text))
 
     def write_emitted(self, emitted: list[tuple[str, bytes]], key: Key) -> None:
@@ -87,7 +88,10 @@ class Recorder:
             self.settle(visit, outcome)
             self.stats.counts[visit.step][f"rows_{outcome.name}"] += 1
             self.stats.reasons.append((visit.step, outcome, told))
-            line = to_line_anyhow({**record, field: told})
+            try:
+                line = self.encode({**record, field: told})
+            except RowError:
+                line = to_line_anyhow({**record, field: told})
             self.lines.append((step_file(visit.step, outcome.name), key, line))
 
     def settle(self, visit: Visit, outcome: Outcome) -> None:
