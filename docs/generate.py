@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.cli.main import build_parser
-from pipeline.task.spec import BaseConfig, Ray, RequestArgs, Role, SamplesSpec, Section, StepSpec
+from pipeline.task.spec import (
+    BaseConfig,
+    CascadeSpec,
+    Ray,
+    RequestArgs,
+    Role,
+    SamplesSpec,
+    Section,
+    StepSpec,
+)
 from pipeline.task.vllm_names import MODEL_ARGS
 
 
@@ -35,6 +44,7 @@ def reference() -> str:
     lines = ["# Reference\n\nGenerated from the code by `python docs/generate.py`.\n\n## A task"]
     lines += [*_keys("base_config", BaseConfig), *_keys("base_config.ray", Ray)]
     lines += [*_keys("A role", Role), *_keys("A step", StepSpec), *_keys("samples", SamplesSpec)]
+    lines += _keys("cascade", CascadeSpec)
     for title, names in (
         ("request_args", RequestArgs.model_fields),
         ("model_args", sorted(MODEL_ARGS)),

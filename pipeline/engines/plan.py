@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from pipeline.engines.endpoint.dialects import DIALECTS
 from pipeline.engines.factory import load_factory
 from pipeline.engines.hardware import Gpu, Machine, this_machine, without_busy
 from pipeline.engines.model_info import ModelInfo, read_model_info
@@ -61,6 +62,7 @@ class Plan:
 
 def make_plan(task: Task, *, offline: bool = False, machine: Machine | None = None) -> Plan:
     """Plan the task for this machine, or for `machine`. `offline` asks no model hub."""
+    _check_cascades(task)
     steps = [step for step in task.steps if step.model and not step.model.endpoints]
     machine = machine or (
         this_machine(task.base.gpu_memory_gb) if steps else Machine([], False, False)
@@ -101,6 +103,16 @@ def make_plan(task: Task, *, offline: bool = False, machine: Machine | None = No
         else:
             warnings.append(f"{cause}. A longer request fails its row. {remedy}")
     return Plan(engine, phases, facts, obstacle, warnings)
+
+
+def _check_cascades(task: Task) -> None:
+    for step in task.steps:
+        if step.small_of and step.model and "logprobs" in DIALECTS[step.model.api].lacks:
+            raise ConfigError(
+                f'{task.document.locate((step.name,))}: cascade of step "{step.small_of}": the '
+                f"service of {step.model.id} gives no log probabilities, and a cascade needs them "
+                "from its small model. Take one from another service, or remove the cascade."
+            )
 
 
 def _shortened(phases: list[Phase]) -> dict[Model, int]:

@@ -43,6 +43,11 @@ def _verdict(steps: dict[str, Any]) -> Iterator[str]:
     yield f"A run would make about {sum(s['requests'] for s in buying.values()):,} requests{cost}."
     if names := ", ".join(name for name, step in buying.items() if step["cost"] is None):
         yield f"No price is known for: {names}. Give a role `price: [IN, OUT]`."
+    if names := ", ".join(name for name, step in buying.items() if step.get("cascade")):
+        yield (
+            f"A cascade may need fewer, in: {names}. Until its sample is answered, the rows that "
+            "it would save count as requests to the large model."
+        )
     if names := ", ".join(name for name, step in buying.items() if not step["scaled_from"]):
         yield (
             f"No stored reply shows the tokens of: {names}. Their replies count as max_tokens, and "

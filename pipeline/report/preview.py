@@ -10,6 +10,7 @@ from pipeline.records.readers import read_good_rows
 from pipeline.records.reply import is_truncated
 from pipeline.records.row import Record, as_list
 from pipeline.records.run_files import find_run_file
+from pipeline.report.cascade import cascade_warnings
 from pipeline.report.flow import events
 from pipeline.report.measures import measure_lines
 from pipeline.report.summary import sample_lines, unpriced_note
@@ -59,7 +60,7 @@ def _exchange(entry: Record) -> Iterator[tuple[str, Any]]:
         )
     yield from (("result", text) for text in entry.get("results", ())[:-1])
     yield from () if "tool_turns" in entry else _calls(entry.get("tool_calls"))
-    for label in ("answer", "score", "scores", "feedback", "probabilities"):
+    for label in ("answer", "score", "scores", "feedback", "probabilities", "answered_by", "error"):
         if entry.get(label) not in (None, ""):
             yield label, entry[label]
     if "dimensions" in entry:
@@ -109,4 +110,7 @@ def _estimate(run: dict[str, Any]) -> Iterator[str]:
         )
     if not all(step["rows_in"] > step["skipped"] for step in steps):
         yield "Steps that no row reached are not counted. Try more rows with -n."
+    if any("cascade" in step for step in steps):
+        yield "A cascade saves little on a few rows, so the full run may take less than that."
+    yield from cascade_warnings(run)
     yield "The replies are in the journal, so the full run will not ask for them again."

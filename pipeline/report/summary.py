@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.records.columns import aligned
 from pipeline.records.folder import BAD_LINES, KINDS, step_file
 from pipeline.records.run_files import plain_name
+from pipeline.report.cascade import cascade_lines, cascade_warnings
 from pipeline.report.flow import blocks_around, in_order_of_file, is_copy
 from pipeline.report.measures import measure_lines
 from pipeline.report.text import one_line, printable
@@ -41,6 +42,7 @@ def summarise(run: dict[str, Any], folder: Path) -> str:
         *_batches(run),
         *_tools(run),
         *sample_lines(run),
+        *cascade_lines(run),
         *measure_lines(run),
         *_reasons(run),
         "",
@@ -69,6 +71,7 @@ def warnings(run: dict[str, Any]) -> Iterator[str]:
             yield f'no row came out of step "{name}", so the results are empty.'
         elif step["rows_in"] > skipped == step["rows_out"]:
             yield f'step "{name}" dropped or failed every row that it worked on.'
+    yield from cascade_warnings(run)
     for file, export in run.get("exports", {}).items():
         if rows := export["reasoning_left_out"]:
             yield (

@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from pipeline.task.spec import BaseConfig, Ray, RequestArgs, Role, SamplesSpec, Section, StepSpec
+from pipeline.task.spec import (
+    BaseConfig,
+    CascadeSpec,
+    Ray,
+    RequestArgs,
+    Role,
+    SamplesSpec,
+    Section,
+    StepSpec,
+)
 from pipeline.task.vllm_names import MODEL_ARGS
 
 _TEXT = {"type": "string"}
@@ -33,6 +42,7 @@ def task_schema() -> dict[str, Any]:
         prompt=_TEXTS,
         system=_TEXTS,
         samples={**_section(SamplesSpec, until=_CONDITION), "type": ["object", "null"]},
+        cascade={**_section(CascadeSpec), "type": ["object", "null"]},
         when=_CONDITION,
         until=_CONDITION,
         steps={"type": "object", "additionalProperties": _STEP},

@@ -67,6 +67,9 @@ class _NameCheck:
         self.may_have_items = bool(summary.records)
 
     def step(self, step: Step) -> None:
+        if step.small_of:  # it reads what that step reads
+            self.replies[step.name] = step
+            return
         if step.when:
             self._condition(step.when, (step.name, "when"))
         outside = self.later, self.in_loop, self.in_condition

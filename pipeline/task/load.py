@@ -12,6 +12,7 @@ from pipeline.records.given import GivenRows
 from pipeline.records.inputs import HUB
 from pipeline.records.source import Source
 from pipeline.task.blocks import flatten_blocks
+from pipeline.task.cascade import with_small_steps
 from pipeline.task.document import Document, read_document
 from pipeline.task.exported import mark_exported
 from pipeline.task.fields import check_fields
@@ -56,6 +57,7 @@ def load_task(config: str | Mapping[str, Any], overrides: Iterable[str], options
     roles = Roles(base, specs.values(), options, document)
     importer = Importer(beside, objects=document.objects)
     steps = _build_steps(specs, StepBuilder(document, roles, importer), document)
+    steps = with_small_steps(steps, roles, options, document)
     _refuse_barriers(steps, options, document)
     if options.budget is not None and not document.problems:
         _require_prices(steps, base, document)

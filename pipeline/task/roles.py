@@ -31,6 +31,7 @@ class Roles:
         self._base, self._document, self._uses_ray = base, document, bool(options.ray)
         asking = [spec for spec in specs if spec.model_id_or_path]
         named = [str(spec.model_id_or_path) for spec in asking]
+        named += [spec.cascade.model for spec in asking if spec.cascade]
         self._has_chat = any(spec.kind in (None, "chat", "agent") for spec in asking)
         self._roles: dict[str, Role] = {}
         for name, value in base.models.items():

@@ -228,6 +228,18 @@ class SamplesSpec(Section):
     )
 
 
+class CascadeSpec(Section):
+    """A small model whose labels stand where it is sure enough."""
+
+    model: str = Field(min_length=1, description="The small model: a role, hub id or folder.")
+    agreement: float = Field(
+        default=0.95,
+        gt=0,
+        lt=1,
+        description="The least share of rows that get the label of the step's own model.",
+    )
+
+
 class StepSpec(Section):
     """One step. Every top-level key other than `base_config` is one."""
 
@@ -277,6 +289,9 @@ class StepSpec(Section):
     labels: Any = Field(
         default=None,
         description="The replies allowed: a list, or a mapping to descriptions. See labels.md.",
+    )
+    cascade: CascadeSpec | None = Field(
+        default=None, description="With `labels`: try a small model first. See labels.md."
     )
     on_truncated: Literal["keep", "drop"] = Field(
         default="keep", description="What becomes of a reply that was cut, as at `max_tokens`."

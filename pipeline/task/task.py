@@ -49,6 +49,7 @@ class Step:
     namespace: str = ""  # keeps its replies from those of another endpoint's model of that name
     price: Price | None = None  # not the model's, since two roles that share one may differ in it
     labels: Labels | None = None
+    small_of: str = ""  # the step with a cascade, whose small model answers in this one
 
     def model_identity(self) -> list[Any]:
         """Return what stands for the step's model in the hash of a request."""

@@ -8,6 +8,7 @@ from pipeline.engines.plan import Phase
 from pipeline.errors import ConfigError, explain
 from pipeline.runner.compiler.segments import Barrier, Segment
 from pipeline.runner.ops.bookkeeping import DropTruncated, Enter, Leave, StoreReply, Write
+from pipeline.runner.ops.cascade import CascadeOp, SampleOp, SmallModelOp
 from pipeline.runner.ops.control import Branch, Condition, Loop
 from pipeline.runner.ops.functions import GroupOp, MapOp
 from pipeline.runner.ops.labels import LabelOp
@@ -28,6 +29,12 @@ def compile_task(task: Task, phases: list[Phase]) -> list[Segment]:
         ops = _step_ops(step, files, is_conditional=False)
         if task.options.target and step is task.steps[-1]:
             ops.insert(-1, Barrier(step.name, None))
+        if step.spec.cascade:
+            entering = 2 if step.when else 1  # `Enter` and `Condition` say which rows take part
+            segments[-1].ops += _without_barriers(ops[:entering])
+            segments.append(Segment(len(segments), ops=[SampleOp(step)], cascade=step))
+            segments.append(Segment(len(segments)))
+            ops = ops[entering:]
         leave, inner = ops[-1], [inner.name for inner in step.walk()]
         assert isinstance(leave, Leave)
         own = (names.get(name) for names in (files.mid, files.post) for name in inner)
@@ -85,7 +92,7 @@ def _body(step: Step, files: StepFiles, is_conditional: bool) -> Iterator[Op | B
 def _own_op(step: Step) -> Op:
     kind = step.operation or plugins.load("operations", "agent" if step.agent else "chat")
     if step.labels:
-        kind = LabelOp
+        kind = CascadeOp if step.spec.cascade else SmallModelOp if step.small_of else LabelOp
     try:
         op: Op = kind(step, **step.spec.kind_args)
     except Exception as error:

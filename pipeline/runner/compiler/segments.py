@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pipeline.engines.plan import Phase
 from pipeline.runner.rows.tree import Op
 from pipeline.task.functions import Function
+from pipeline.task.task import Step
 
 
 class Barrier(NamedTuple):
@@ -19,7 +20,7 @@ class Barrier(NamedTuple):
 class Segment:
     """Operations that each input row goes through without waiting for other input rows.
 
-    A segment ends at a barrier, where the loaded models change, or with the task.
+    A segment ends at a barrier or a cascade, where the loaded models change, or with the task.
     """
 
     number: int
@@ -29,3 +30,4 @@ class Segment:
     files: list[str] = field(default_factory=list)  # the step files that only it writes
     barrier: Barrier | None = None
     is_last: bool = False
+    cascade: Step | None = None  # only this step's sample is run here: see driver/cascade/gate.py

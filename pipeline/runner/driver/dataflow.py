@@ -54,6 +54,11 @@ async def run_dataflow(state: RunState) -> None:
             started.append(group.create_task(state.shutdown.guard(work, *args, started[:])))
 
         for segment in state.segments:
+            if segment.cascade:
+                from pipeline.runner.driver.cascade.gate import CascadeGate  # it imports numpy
+
+                trees = CascadeGate(state, segment).run(trees)
+                continue
             writer, later = segment.number * _WRITERS, state.segments[segment.number + 1 :]
             buffers_before.append(len(buffers))
             out = new_buffer() if later else None

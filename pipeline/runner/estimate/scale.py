@@ -38,6 +38,7 @@ def scale_up(
                 "new": own.requests if is_certain else 0,
                 "waiting": waiting + (0 if is_certain else own.rows),
                 **_purchase(step, own, later, stored),
+                **({"cascade": True} if step.spec.cascade else {}),
             }
             waiting += own.rows
         arriving = (arriving + stopped) * _rows_out_for_each(top, [now, *done])

@@ -24,7 +24,7 @@ from pipeline.task.labels import Labels
 from pipeline.task.schema import Invalid
 from pipeline.task.task import Step
 
-_DIGITS = 6  # significant ones
+_DIGITS = 8  # significant ones. A cascade ranks rows by confidences very near 1
 
 
 class _OneLabel(NamedTuple):

@@ -116,6 +116,7 @@ class StepStats:
         self.counts: Counts = defaultdict(int, dict.fromkeys(_ALWAYS + _OF_AGENTS * has_agent, 0))
         self.reasons = {Outcome.dropped: Reasons(), Outcome.failed: Reasons()}
         self.measures: dict[str, Measure] = {}
+        self.cascade: dict[str, Any] = {}  # once its sample has been tested
 
     def report(self) -> dict[str, Any]:
         """Return the step's entry in `run.json`."""
@@ -125,6 +126,7 @@ class StepStats:
             "reasons": self.reasons[Outcome.dropped].commonest(),
             "errors": self.reasons[Outcome.failed].commonest(),
             **({"measures": measures} if measures else {}),
+            **({"cascade": self.cascade} if self.cascade else {}),
         }
 
 
@@ -178,6 +180,16 @@ def add_up(reports: list[dict[str, Any]]) -> dict[str, Any]:
             for entry in (entry for report in reports for entry in report[key]):
                 reasons.add(entry["example"], entry["rows"])
             whole[key] = reasons.commonest()
+        elif key == "cascade":
+            whole[key] = _add_up_cascades([report[key] for report in reports if key in report])
         elif key == "measures":
             whole[key] = add_up_measures(report.get(key, {}) for report in reports)
     return whole
+
+
+def _add_up_cascades(cascades: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each has found a threshold of its own. That of the whole is the lowest."""
+    thresholds = [cascade["threshold"] for cascade in cascades if cascade["threshold"] is not None]
+    counts = ("rows", "without_confidence", "sampled", "calls_saved")
+    sums = {name: sum(cascade[name] for cascade in cascades) for name in counts}
+    return cascades[0] | sums | {"threshold": min(thresholds, default=None)}

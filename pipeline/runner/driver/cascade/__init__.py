@@ -1,0 +1,1 @@
+"""`cascade`: a small model's labels stand where a test on a sample shows that they may."""
