@@ -12,8 +12,10 @@ from typing import Any, NoReturn, Protocol
 from pipeline import plugins
 from pipeline.errors import ConfigError, RunError, StepmillError, explain
 from pipeline.report.text import printable
+from pipeline.streams import tolerate_broken_streams
 
 INTERRUPTED = 130
+_RESULTS_IN_FILES = ("run", "merge")  # these succeed even if what they print is lost
 Parsers = dict[str, argparse.ArgumentParser]
 
 
@@ -98,8 +100,15 @@ def _dispatch(argv: list[str]) -> int:
 
 def main(argv: list[str] | None = None) -> NoReturn:
     """Run a command and exit. An expected error is printed without a traceback."""
+    argv, output = sys.argv[1:] if argv is None else argv, tolerate_broken_streams()
     try:
-        sys.exit(_dispatch(sys.argv[1:] if argv is None else argv))
+        code = _dispatch(argv)
+        sys.stdout.flush()
+        if output and output.error and not code and argv[0] not in _RESULTS_IN_FILES:
+            if isinstance(output.error, BrokenPipeError):
+                raise output.error
+            raise StepmillError(f"The output can't be written: {output.error.strerror}.")
+        sys.exit(code)
     except StepmillError as error:
         code, message = error.exit_code, printable(error)
         if isinstance(error, RunError) and not isinstance(error, ConfigError):

@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import signal
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -14,11 +15,13 @@ from typing import Any, TypeVar
 import uvloop
 
 from pipeline.cancellation import raise_if_cancelled, stop_requests
-from pipeline.runner.shutdown import Shutdown
+from pipeline.runner.shutdown import GRACE_SECONDS, Shutdown
+from pipeline.runner.watchdog.monitor import Watchdog
 
 T = TypeVar("T")
 # By default the garbage collector walks the rows in flight so often that it takes 25 % of the CPU.
 GC_THRESHOLD = 50_000
+_UNWATCHED_TICKS = 10  # a run with no function starts the watchdog only if it lasts
 
 
 def run_on_own_loop(main: Callable[[Shutdown], Coroutine[Any, Any, T]]) -> T:
@@ -37,12 +40,16 @@ def run_on_own_loop(main: Callable[[Shutdown], Coroutine[Any, Any, T]]) -> T:
 
     with (
         _rare_collections(),
-        _signals(lambda number, _: interrupt(by_user=number == signal.SIGINT)),
+        closing(shutdown.watchdog),
+        _signals(lambda number, _: interrupt(by_user=number == signal.SIGINT), shutdown.watchdog),
         ThreadPoolExecutor(1, thread_name_prefix="run") as thread,
     ):
         outcome, passed_on = thread.submit(context.copy().run, work), 0
+        ticks = 0
         # A signal that the kernel gives to another thread is handled only when this one wakes.
         while not wait([outcome], 0.1).done:
+            if (ticks := ticks + 1) == _UNWATCHED_TICKS:
+                shutdown.watchdog.start()
             while passed_on < stop_requests():
                 interrupt(by_user=passed_on > 0)  # as SIGTERM, and then as a second Ctrl-C
                 passed_on += 1
@@ -61,12 +68,16 @@ def _rare_collections() -> Iterator[None]:
 
 
 @contextmanager
-def _signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+def _signals(handler: Callable[[int, object], None], watchdog: Watchdog) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    if is_main and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` ignores it
+        numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handler) for number in numbers}
+    may_kill = is_main and "ipykernel" not in sys.modules  # a notebook would lose its variables
     try:
-        yield
+        with watchdog.enforcing_signals(GRACE_SECONDS) if may_kill else nullcontext():
+            yield
     finally:
         for number, old in before.items():
             signal.signal(number, old)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
+from pipeline.runner.watchdog.monitor import Watchdog
+
 GRACE_SECONDS = 20  # schedulers send SIGKILL about 30 s after SIGTERM
 
 log = logging.getLogger("stepmill")
@@ -30,6 +32,7 @@ class Shutdown:
         self.cause: BaseException | None = None
         self.deadline = math.inf
         self.on_stop: Callable[[], None] = lambda: None
+        self.watchdog = Watchdog()  # for a function that keeps the run from stopping
 
     def stop(self, cause: BaseException, grace: float = GRACE_SECONDS) -> None:
         """Start no new work, and give the requests in flight `grace` seconds."""
@@ -39,7 +42,7 @@ class Shutdown:
         self.on_stop()
 
     def interrupt(self, *, by_user: bool) -> None:
-        """Handle Ctrl-C (`by_user`) or SIGTERM."""
+        """Handle Ctrl-C (`by_user`) or SIGTERM or SIGHUP."""
         if self.cause:
             self.stop(self.cause, 0 if by_user else GRACE_SECONDS)
         elif by_user:

@@ -38,11 +38,16 @@ def cached(function: F) -> F:
         def compute() -> str:
             return _as_json(function(*args, **kwargs), f"the result of {name}")
 
-        store, key = remember.get(), hashlib.sha256(recipe.encode()).digest()[:16]
         # Always through JSON, so that a tuple is a list in the first run as in the second.
-        return json.loads(store(key, compute) if store else compute())
+        return json.loads(_stored(hashlib.sha256(recipe.encode()).digest()[:16], compute))
 
     return cast(F, call)
+
+
+def _stored(key: bytes, compute: Callable[[], str]) -> str:
+    """Not part of the wrapper, which may be pickled with its globals, as `remember` can't be."""
+    store = remember.get()
+    return store(key, compute) if store else compute()
 
 
 def _identity(function: Callable[..., Any]) -> list[Any]:

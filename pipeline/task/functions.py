@@ -1,6 +1,9 @@
 """The forms of a post-processing function, and how each is called."""
 
-from collections.abc import Callable, Iterable
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +13,34 @@ from pipeline.records.sharing import MANY_ROWS, SharedValues
 from pipeline.task.markers import NewField, marked_arguments
 
 Form = Literal["row", "group", "stream", "file"]
+MAX_CONCURRENCY = 1024
+MAX_YIELDS = 100_000  # for one call of a row or group function
+_MANY_YIELDS, _TURN_SECONDS = 5_000, 10
+_large_fan_out = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class CallOptions:
+    """How a row or group function is called, as its decorator says."""
+
+    timeout: float | None
+    concurrency: int | None
+    processes: bool
+
+    def __post_init__(self) -> None:
+        timeout, most = self.timeout, self.concurrency
+        is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
+        if timeout is not None and not (is_number and 0 < timeout < math.inf):
+            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+        if most is not None and not (type(most) is int and 0 < most <= MAX_CONCURRENCY):
+            raise ValueError(
+                f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}, not {most!r}"
+            )
+        if not isinstance(self.processes, bool):
+            raise ValueError(
+                f"processes must be True or False, not {self.processes!r}. "
+                "For a number of processes, add concurrency"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +56,11 @@ class Function:
     def fans_out(self) -> bool | None:
         """Whether its source shows a fan-out, and not a filter. None if it does not tell."""
         return getattr(self.body, "stepmill_fans_out", None)
+
+    @property
+    def options(self) -> CallOptions | None:
+        """The options of its decorator, or None if that has none."""
+        return getattr(self.body, "stepmill_options", None)
 
     def marked(self, marker: type) -> list[Any]:
         """Return the values of the arguments that have this marker."""
@@ -61,7 +97,7 @@ class Function:
         if not isinstance(result, Iterable) or isinstance(result, str | dict):
             raise self.not_a_row(result)
         rows, same, shared = list[Row](), False, SharedValues()
-        for row in result:
+        for row in result if isinstance(result, Sized) else self._limited(result):
             if not isinstance(row, Row):
                 raise self.not_a_row(row)
             same = row is given
@@ -72,6 +108,24 @@ class Function:
         if not rows:
             raise Drop(f"{self.name} gave no rows")
         return rows, same
+
+    def _limited(self, rows: Iterable[Any]) -> Iterator[Any]:
+        with ExitStack() as stack:
+            for count, row in enumerate(rows):
+                if count == MAX_YIELDS:
+                    raise RowError(
+                        f"{self.name} yielded more than {MAX_YIELDS:,} rows in one call. "
+                        "If that is meant, return them as a list."
+                    )
+                # Large fan-outs take turns, or endless ones in all threads would fill the memory.
+                if count == _MANY_YIELDS and _large_fan_out.acquire(timeout=_TURN_SECONDS):
+                    stack.callback(_large_fan_out.release)
+                yield row
+
+    def timed_out(self) -> RowError:
+        """Return the error for a call that has passed its `timeout`."""
+        assert self.options
+        return RowError(f"{self.name} took longer than its timeout of {self.options.timeout:g} s")
 
     def not_a_row(self, value: Any) -> RowError:
         """Return the error for a result of another type."""

@@ -10,7 +10,8 @@ from typing import Annotated, Any, NamedTuple
 from pipeline.errors import RowError, TaskMistake
 from pipeline.records.reply import is_refused, is_truncated
 from pipeline.records.row import Row
-from pipeline.task.decorators import per_row
+from pipeline.task.decorators import call_options, declare
+from pipeline.task.functions import CallOptions
 from pipeline.task.markers import FieldName
 from pipeline.task.names import inside, read_field, split_keys
 
@@ -30,12 +31,27 @@ class Score(NamedTuple):
 CUT = Score(0, "The reply was cut at its token limit.")
 
 
-def scorer(function: Callable[..., Any]) -> Callable[..., Any]:
+def scorer(
+    function: Callable[..., Any] | None = None,
+    *,
+    timeout: float | None = None,
+    concurrency: int | None = None,
+    processes: bool = False,
+) -> Callable[..., Any]:
     """Make a row function from `f(text, row, **arguments)`, which returns a number or a bool.
 
     It stores `score` in the step's history entry: a number, or a list with one for each sample. A
     reply that was cut scores 0. With the argument `field`, that value is scored instead.
+
+    The options are those of `per_row`. They count the samples that a row has by then as one call.
     """
+    make = functools.partial(_scorer, call_options(timeout, concurrency, processes))
+    return make if function is None else make(function)
+
+
+def _scorer(options: CallOptions | None, function: Callable[..., Any]) -> Callable[..., Any]:
+    if not callable(function):
+        raise TypeError(f"@scorer takes its options by name, as in timeout={function!r}")
     if inspect.iscoroutinefunction(function):
         raise TypeError("@scorer takes a plain function, not async def. It runs in a thread")
     signature = inspect.signature(function)
@@ -69,7 +85,7 @@ def scorer(function: Callable[..., Any]) -> Callable[..., Any]:
     vars(score_row).update(
         __signature__=signature.replace(parameters=parameters), stepmill_scorer=True
     )
-    on_rows = per_row(score_row)
+    on_rows = declare("row", options, score_row)
 
     @functools.wraps(on_rows)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -13,6 +13,7 @@ from pipeline.records.row import PackedRow, Row
 from pipeline.records.scratch import SpillDict
 from pipeline.runner.driver.barrier import BarrierRunner
 from pipeline.runner.stats.recorder import split_visits
+from pipeline.task.working_directory import isolate_working_directory
 
 KEY = "_key"  # the record's number, by which it is recognised when it comes back
 
@@ -25,14 +26,18 @@ def run_file_function(barrier: BarrierRunner) -> None:
     given, returned = (
         barrier.on_loop(
             barrier.state.folder.temporary, f"{step}_{kind}.{barrier.writer}.partial.jsonl"
-        )
+        ).absolute()
         for kind in ("mid", "post")
     )
     matcher = _RecordMatcher(barrier)
     with given.open("wb") as file:
         file.writelines(map(matcher.encode, barrier.rows))
+    return_to_folder = isolate_working_directory()
     try:
-        function.body(step, str(given), str(returned), **function.arguments)
+        with barrier.state.shutdown.watchdog.slot() as slot:
+            slot.begin(function.name)
+            function.body(step, str(given), str(returned), **function.arguments)
+        return_to_folder()
         if returned.exists():
             matcher.hand_on(_read(returned))
         else:

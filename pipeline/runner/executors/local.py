@@ -13,7 +13,7 @@ from pipeline.runner.cache.replies import ReplyCache
 from pipeline.runner.cache.results import ResultStore
 from pipeline.runner.compiler.compile import compile_task
 from pipeline.runner.executors.protocol import WorkItem
-from pipeline.runner.rows.function_pool import THREADS, FunctionPool
+from pipeline.runner.rows.function_pool import FunctionPool
 from pipeline.runner.rows.tree import RowTree, Services, TreeResult
 from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown
@@ -41,11 +41,13 @@ class LocalExecutor:
     ) -> None:
         self.engines = engines or EngineManager(task, plan, shutdown.stop)
         media = media or MediaLoader(task.base, media_roots, cache)
+        functions = [function for step in task.steps for function in step.functions]
+        scorers = [s.samples.scorer for s in task.steps if s.samples and s.samples.scorer]
         self._services = Services(
             client(task, cache, self.engines, media, shutdown),
             cache,
             media,
-            FunctionPool(ResultStore(cache).attach),
+            FunctionPool([*functions, *scorers], ResultStore(cache).attach, shutdown.watchdog),
             shutdown,
             StepFiles(task),
             media_roots,
@@ -73,7 +75,7 @@ class LocalExecutor:
     @property
     def window_size(self) -> int:
         """Enough rows to have a request waiting for each free slot, with others in functions."""
-        return self.engines.capacity * 3 // 2 + THREADS
+        return self.engines.capacity * 3 // 2 + self._services.functions.capacity
 
     @property
     def final_burst(self) -> int:
