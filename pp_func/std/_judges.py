@@ -76,7 +76,7 @@ def _is_judge(step: Step, steps: Sequence[Step], question: str) -> bool:
     return bool(
         tests & _GRADES
         or (is_named and (replies or read))
-        or (reads_reply and (step.schema or tests & _MATCHES))
+        or (reads_reply and (step.schema or step.labels or tests & _MATCHES))
     )
 
 

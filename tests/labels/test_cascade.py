@@ -4,8 +4,10 @@ import random
 import pytest
 
 from benchmarks.cascade import simulate
+from tests.cli.test_docs import follow
 from tests.labels.support import entries, with_logprobs
 from tests.support.batches import BatchServer
+from tests.support.project import REPO
 from tests.support.server import completion, error
 
 TASK = """
@@ -211,3 +213,11 @@ def test_the_guarantee_holds_in_simulation():
 @pytest.mark.parametrize("rows", [0, 1, 2, 7, 30])
 def test_a_few_rows_keep_the_guarantee(rows):
     assert sum(simulate("borderline", seed, rows, 0.8)[0] for seed in range(200)) <= 10
+
+
+def test_the_example_of_the_manual_runs(project, server):
+    (project.path / "examples").symlink_to(REPO / "examples")
+    server.script = lambda call: with_logprobs({"travel": 0.75, "nature": 0.25})
+    follow("labels.md", project, server)
+    project.out = project.path / "output/topics"
+    assert project.column("topic_post", "subject") == ["travel"] * 3
