@@ -128,7 +128,7 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def measure(command: list[Any], folder: Path) -> Usage:
+def measure(command: list[Any], folder: Path, exit_code: int = 0) -> Usage:
     """Run a command in a folder, and return what it used. If it fails, exit with its output."""
     with tempfile.TemporaryFile() as log:
         started = time.time()
@@ -145,7 +145,7 @@ def measure(command: list[Any], folder: Path) -> Usage:
         seconds, process.returncode = time.time() - started, os.waitstatus_to_exitcode(status)
         if seconds >= MAX_SECONDS:
             raise TimeoutError(command)
-        if process.returncode:
+        if process.returncode != exit_code:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
     kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)

@@ -18,11 +18,12 @@ from pipeline.records.given import GivenRows
 from pipeline.records.inputs import HUB, hub_files, local_files
 from pipeline.records.lineage import Position, Seed
 from pipeline.records.readers import BadLine, Entry, read_rows
+from pipeline.records.readers.entries import warn_once
 from pipeline.records.row import UNANSWERED, Record, Row, field_of, is_record
 from pipeline.records.scratch import scratch_database
 
 _MAX_REPORTED = 10
-_MAX_FIELDS, _MAX_DEPTH = 10_000, 3
+_MAX_FIELDS, _MAX_PATHS, _MAX_DEPTH = 200_000, 10_000, 3
 _FALSE_TEXTS = {"0", "0.0", "false", "no"}
 _POSITIONAL_ID = re.compile(r"\d{12}")
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
@@ -60,14 +61,14 @@ class InputSummary:
                     self.nans[name] += 1
 
     def _add_paths(self, parent: tuple[str, ...], value: Record) -> None:
-        for key, item in value.items() if len(self.paths) < _MAX_FIELDS else ():
+        for key, item in value.items() if len(self.paths) < _MAX_PATHS else ():
             self.paths.add((*parent, key))
             if isinstance(item, dict) and len(parent) < _MAX_DEPTH:
                 self._add_paths((*parent, key), item)
 
     def keys_inside(self, path: tuple[str, ...]) -> set[str]:
         """Return the keys that any row has in this object field; none if they are not known."""
-        if len(self.paths) >= _MAX_FIELDS:
+        if len(self.paths) >= _MAX_PATHS:
             return set()
         return {known[-1] for known in self.paths if known[:-1] == path}
 
@@ -148,6 +149,8 @@ class Source:
                 )
         if problems:
             raise ConfigError(*problems, remedy)
+        if len(summary.fields) >= _MAX_FIELDS:
+            warn_once(f"{self.name}: a task can name only the first {_MAX_FIELDS:,} fields.")
         summary.fields["id"] = summary.rows
         return summary
 

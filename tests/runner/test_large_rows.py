@@ -1,16 +1,20 @@
 """Long lists and long lines are held once, and no row sees what happens to another."""
 
 import json
+import random
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.records.codec import joined, to_line
 from pipeline.records.row import Row
 from pipeline.records.sharing import SharedLines
+from pipeline.records.similar import SimilarTexts
 
 KEYS = st.text(max_size=3) | st.integers() | st.none()
 VALUES = st.recursive(
@@ -104,3 +108,37 @@ def test_without_keep_list_a_row_has_only_its_item(project, server, step, reply)
     lines = (project.out / "cut_post.jsonl").read_text().splitlines()
     assert [[item for item in items if item in line] for line in lines] == [[i] for i in items]
     assert project.column("cut_post") == ["kept"] * 40
+
+
+def test_many_endless_replies_are_not_held_at_once(project, server):
+    async def endless(call):
+        await (response := web.StreamResponse()).prepare(call.request)
+        with suppress(ConnectionError):
+            for _ in range(1000):
+                await response.write(b" " * 100_000)
+        return response
+
+    server.script = lambda call: "short" if call.prompt == "0" else endless(call)
+    project.numbered(13)
+    assert peak_megabytes(project, "--endpoint", server.url) < 400  # all at once: 12 times 64 MB
+    assert project.responses() == ["short"]
+    errors = [record["error"] for record in project.read("ask_failed")]
+    assert errors == ["the reply is larger than 64 MB"] * 12
+
+
+def test_any_of_very_many_columns_can_be_named(project):
+    table = "\n".join(",".join(f"{start}{n}" for n in range(12_000)) for start in "cv")
+    project.write("wide.csv", table)
+    project.run("--input_file=wide.csv", "ask.prompt={c11999}!")
+    assert project.responses() == ["<v11999!>"]
+
+
+def test_texts_with_one_opening_are_not_each_compared_with_all(monkeypatch):
+    monkeypatch.setattr("pipeline.records.similar._BUCKET_SIZE", 5)
+    rng, index = random.Random(0), SimilarTexts(0.8)
+    opening = rng.randbytes(100).hex()
+    texts = [opening + rng.randbytes(40).hex() for _ in range(300)]
+    assert not any(index.find_or_add(text, str(n)) for n, text in enumerate(texts))
+    assert max(max(counts.values()) for counts in index._index.get_counts()) == 5
+    found = [index.find_or_add(f"{text}!", "") for text in texts[-50:]]
+    assert found == list(map(str, range(250, 300)))
