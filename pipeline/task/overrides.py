@@ -6,6 +6,7 @@ from typing import Any
 from pipeline.errors import ConfigError, nearest
 from pipeline.task.blocks import short_place
 from pipeline.task.document import Document, Place, parse
+from pipeline.task.reference_limit import refuse_large_expansion
 
 # Text for a model, in which ${...} means nothing to us.
 _PROMPTS = ("prompt", "system", "sys_prompt")
@@ -52,6 +53,7 @@ def resolve_references(document: Document) -> None:
     found = list(_references(document.values, ()))
     if not found:
         return
+    refuse_large_expansion(document, [place for _, place in found])
     from omegaconf import OmegaConf  # slow to import, and most tasks have no use for it
     from omegaconf.errors import OmegaConfBaseException
 

@@ -164,16 +164,25 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(
 )
 
 
+def references(first, template, levels=10):
+    lines = (f"  a{n + 1}: {template.replace('N', str(n))}\n" for n in range(levels))
+    return f"refs:\n  a0: {first}\n" + "".join(lines)
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        (references("x", "${refs.aN}" * 10), "task.yaml:6: with each ${...} filled in"),
+        (references("x", str(["${..aN}"] * 10)), "follows over 10,000 references"),
+        (references("x", "${oc.select:refs[aN]}" * 10), "follows over 10,000 references"),
+        (references("x" * 500_000, "${.aN}" * 10, 3), "grows by over 16 MB"),
         (LAUGHS, "more than 100,000 values"),
         (MERGES, "more than 100,000 values"),
         ("a: &a [*a]", "nested more than 50"),
         ("a: " + "[" * 100_000, "nested more than 50"),
         ("# " + "x" * 2**20, "1 MB at most"),
     ],
-    ids=["aliases", "merges", "cycle", "depth", "size"],
+    ids=["references", "lists", "selected", "long", "aliases", "merges", "cycle", "depth", "size"],
 )
 def test_a_config_past_the_limits_is_refused_under_a_memory_cap(project, text, expected):
     project.write("task.yaml", text)
