@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,8 @@ class EmbeddedEngine:
         self, model: Model, concurrency: int | None, on_fatal: Callable[[Exception], None]
     ) -> None:
         need_extras(f"Running {model.id} without an --endpoint", "local")
+        # Read when torch is imported. Threads that spin are many times slower on shared cores.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         self._model, self._on_fatal = model, on_fatal
         batch = BATCH if model.kind == "chat" else _POOLING_BATCH
         self.capacity: int = concurrency or model.args.get("max_num_seqs", batch)
