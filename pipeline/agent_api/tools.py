@@ -12,6 +12,7 @@ from typing import Any
 from pipeline.errors import RowError
 from pipeline.records.codec import to_line
 from pipeline.task.fingerprint import source_of
+from pipeline.task.working_directory import isolate_working_directory
 
 Tool = Callable[..., Any]
 
@@ -60,6 +61,7 @@ def _in_thread(work: Callable[[], Any]) -> "asyncio.Future[Any]":
 
     def run() -> None:
         try:
+            isolate_working_directory()
             future.set_result(work())
         except (StopIteration, SystemExit) as error:  # asyncio carries neither
             future.set_exception(RuntimeError(repr(error)))

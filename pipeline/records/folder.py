@@ -115,7 +115,8 @@ class RunFolder:
         *,
         is_shard: bool = False,
     ) -> None:
-        self.path, self.scratch, self._is_shard = path, path / _SCRATCH, is_shard
+        self.path, self._is_shard = path, is_shard
+        self.scratch = path.absolute() / _SCRATCH  # a stream function's thread may have moved
         try:
             (path / ORDER if is_shard else path).mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -7,6 +7,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +58,9 @@ class Importer:
             raise NotFound(f'"{path}" is not a dotted path such as pp_func.mine.my_function.')
         module_name, _, name = path.rpartition(".")
         try:
-            self.merge_packages()
-            module = importlib.import_module(module_name)
+            with chdir("."):  # a module's own os.chdir is undone
+                self.merge_packages()
+                module = importlib.import_module(module_name)
         except (Exception, SystemExit) as error:
             absent = error.name if isinstance(error, ModuleNotFoundError) else None
             if absent and f"{module_name}.".startswith(f"{absent}."):

@@ -190,3 +190,24 @@ def test_a_thread_that_cant_start_means_fewer_threads(project):
     """)
     project.run(USE)
     assert project.counts("ask", "passed") == (200,)
+
+
+def test_a_server_that_never_answers_gets_one_warning(project, server):
+    release = threading.Event()
+    server.script = lambda call: when(release, "x")
+    project.functions("""
+        from pipeline.engines.endpoint import replica
+        replica.SILENT_SECONDS = 2
+        f = per_row(lambda row: None)
+    """)
+    process = project.start(USE)
+    assert f"{project.url} has sent no reply for" in read_until(process, "Warning")
+    release.set()
+    assert "Warning" not in project.finish(process)
+    assert len(server.calls) == 3
+
+
+def test_chdir_while_a_module_is_imported_is_undone(project):
+    project.functions("import os\nos.chdir('/')\nf = per_row(lambda row: None)")
+    project.run(USE)
+    assert project.column("ask_post") == ["a", "b", "c"]

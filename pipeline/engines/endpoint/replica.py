@@ -13,6 +13,7 @@ from pipeline.engines.endpoint.proxy import proxy_for
 
 _UNHEALTHY_AFTER = 5  # failures in a row
 _MAX_PAUSE = 5.0
+SILENT_SECONDS = 45.0
 
 
 def backoff(failures: int, most: float) -> float:
@@ -37,6 +38,7 @@ class Replica:
         self.proxy = proxy_for(base)
         self.name += f" (through the proxy {self.proxy.origin()})" if self.proxy else ""
         self.answered: deque[tuple[float, float]] = deque(maxlen=256)  # when sent, and answered
+        self.warn_after = SILENT_SECONDS  # without a reply. It grows with each warning
         self.concurrency, self.share = AdaptiveConcurrency(concurrency), share or Share()
         self.share.listeners.append(self._adjust_to_share)
         self._stated_limit = concurrency

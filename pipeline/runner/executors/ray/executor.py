@@ -33,6 +33,11 @@ _FIRST_WINDOW = 512
 _START_SECONDS = 20  # for so long, rows are kept back for the workers that are still starting
 # A call costs the driver about 0.7 ms, so messages gather for longer as the workers grow in number.
 _LEAST_TICK, _TICK_PER_WORKER = 0.01, 0.002
+_SILENT_SECONDS = 45
+_SILENT = (
+    f"A Ray worker has not answered for {_SILENT_SECONDS} s. If a function holds it, as a runaway "
+    "regex does, that worker's .err file in Ray's logs names the function and the row."
+)
 
 log = logging.getLogger("stepmill")
 
@@ -116,7 +121,11 @@ class RayExecutor:
         self._workers.append(worker)
         await self._share()
         while True:
-            await worker.exchange(max(_LEAST_TICK, _TICK_PER_WORKER * len(self._workers)))
+            warning = asyncio.get_running_loop().call_later(_SILENT_SECONDS, log.warning, _SILENT)
+            try:
+                await worker.exchange(max(_LEAST_TICK, _TICK_PER_WORKER * len(self._workers)))
+            finally:
+                warning.cancel()
             is_early = time.monotonic() < self._began + _START_SECONDS
             count = self._expected if is_early else len(self._workers)
             if worker.failure:
@@ -165,7 +174,8 @@ class RayExecutor:
             if tree.losses == MOST_LOSSES:
                 raise RunError(
                     f"{MOST_LOSSES} Ray workers died while they held the same rows, so a function "
-                    f"may be crashing them or using all their memory. Ray says: {error}"
+                    f"may be crashing them or using all their memory. Their .err files in Ray's "
+                    f"logs name it. Ray says: {error}"
                 )
         log.warning("A Ray worker was lost. Its %d rows go on elsewhere.", len(trees))
 
