@@ -1,9 +1,10 @@
-"""Read what is to be indexed: a folder of HTML, Markdown or text, or a file of rows."""
+"""Read what is to be indexed, as Markdown: a folder of documents, or a file of rows."""
 
 import hashlib
 import json
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from pipeline.agents.html_text import parse_html, title_and_text
 from pipeline.agents.row_files import numbered_rows
+from pipeline.agents.search.page import PageCleaner
 from pipeline.errors import ConfigError
+from pipeline.records.readers import BadLine, is_document, read_rows
+from pipeline.records.readers.document_rows import holds_rows, read_html
+from pipeline.records.readers.html_markdown import to_markdown
+from pipeline.records.readers.text_file import file_ending
 
-_HTML, _MARKDOWN, _PLAIN = (".html", ".htm"), (".md", ".markdown"), (".txt", ".rst")
-SUFFIXES = (*_HTML, *_MARKDOWN, *_PLAIN)
 _markdown = MarkdownIt("commonmark").enable("table")
 
 log = logging.getLogger("stepmill")
@@ -31,19 +34,33 @@ class Document(NamedTuple):
 
 
 def documents(source: Path) -> Iterator[Document]:
-    """Yield the documents of a folder, of one text file, or of a file of rows."""
+    """Yield the documents of a folder, of one document's file, or of a file of rows."""
     if not source.exists():
         raise ConfigError(f"{source}: there is no such folder or file.")
     if source.is_dir():
-        for folder, inner, names in os.walk(source, onerror=_unreadable):
-            inner[:] = sorted(name for name in inner if not name.startswith("."))
-            for path in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-                if path.suffix.lower() in SUFFIXES and path.is_file():
-                    yield _file(path, path.relative_to(source).as_posix())
-    elif source.suffix.lower() in SUFFIXES:
+        yield from _folder(source)
+    elif is_document(source) and not holds_rows(source):
         yield _file(source, source.name)
     else:
         yield from _rows(source)
+
+
+def _folder(source: Path) -> Iterator[Document]:
+    left = Counter[str]()
+    for folder, inner, names in os.walk(source, onerror=_unreadable):
+        for path in (Path(folder, name) for name in sorted(inner + names)):
+            if path.name.startswith((".", "~$")):  # the latter is Word's lock
+                left["hidden"] += 1
+            elif path.is_file() and is_document(path):
+                yield _file(path, path.relative_to(source).as_posix())
+            elif not path.is_dir():
+                left[path.suffix.lower() or "with no ending"] += 1
+            elif path.is_symlink():
+                left["linked folder"] += 1
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+    if left:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in left.most_common())
+        log.warning("%s: only its documents are indexed, and not: %s.", source, kinds)
 
 
 def _unreadable(error: OSError) -> None:
@@ -56,22 +73,22 @@ def _file(path: Path, url: str) -> Document:
     except OSError as error:
         _unreadable(error)
     digest = hashlib.sha256(os.fsencode(url) + b"\0" + data).digest()
-    return Document(url, digest, partial(_parse, path, data))
+    return Document(url, digest, partial(read_document, path))
 
 
-def _parse(path: Path, data: bytes) -> tuple[str, str]:
-    kind = path.suffix.lower()
-    if kind in _HTML:
-        return title_and_text(parse_html(data), path.stem)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        log.warning("%s:%d: left out, since it is not UTF-8. Save it as UTF-8.", path, line)
-        return "", ""
-    if kind in _MARKDOWN:
-        return title_and_text(parse_html(_markdown.render(text)), path.stem)
-    return path.stem, "\n".join(text.splitlines())
+def read_document(path: Path) -> tuple[str, str]:
+    """Return a file's title and its text as Markdown, and warn of what can't be read."""
+    cleaner, ending, texts = PageCleaner(), file_ending(path), []
+    for line, row in read_html(path, cleaner) if "htm" in ending else read_rows(path):
+        if isinstance(row, BadLine):
+            log.warning("%s:%d: left out: %s", path, line, cleaner.refusal or row.error)
+        elif row.get("source") != str(path):  # JSON rows, under a document's ending
+            texts.append(json.dumps(row, ensure_ascii=False))
+        elif ending in ("md", "markdown"):
+            texts.append(to_markdown(_markdown.render(row["text"]), cleaner))
+        elif row["text"]:
+            texts.append(f"# Page {line}\n{row['text']}" if "page" in row else row["text"])
+    return cleaner.title or path.stem, "\n\n".join(texts)
 
 
 def _rows(path: Path) -> Iterator[Document]:

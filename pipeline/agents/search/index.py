@@ -1,41 +1,49 @@
-"""The local index: one SQLite file, with FTS5 over the sections of each document."""
+"""The local index: one SQLite file, with FTS5 over the sections of each document.
 
+Format 1 lacks the sections' headings and their vectors, and is searched in the same way.
+"""
+
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
-from pipeline.agents.search import text
+from pipeline.agents.search import text, vectors
+from pipeline.agents.search.ranking import PassageRanker, Weights, varied
 from pipeline.agents.search.result import Result
-from pipeline.errors import RunError
+from pipeline.agents.search.sections import Section, joined
+from pipeline.errors import RunError, need_extras
 from pipeline.records.stored import check_format
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_INDEX = "index.db"
 APPLICATION_ID = 0x53544D51  # "STMQ"
 SECTION_BITS = 20  # a section's rowid is its document's id, then its own number
 BUSY_SECONDS = 30
-_FEWEST_SCORED, _MOST_SCORED = 500, 3000
-_TITLE_WEIGHT = 3
-_LEAD_WEIGHT = 1.15  # a document's first section tends to hold its main facts
+_FEWEST_SCORED, _MOST_SCORED = 2000, 6000
+_CANDIDATES = 40  # sections, whose passages are then compared
+_IDENTIFIER = 2  # a name such as work_mem counts as this many words
+_PAIR = 0.4  # added for two of the query's words standing close
+_BM25, _COSINE = 0.4, 2.0  # what the whole section adds to each passage's score
 
 SCHEMA = (
     "CREATE TABLE documents (id INTEGER PRIMARY KEY, digest BLOB UNIQUE, title TEXT, url TEXT)",
-    "CREATE VIRTUAL TABLE sections USING fts5"
-    "(title, body, tokenize = 'porter unicode61 remove_diacritics 2')",
-    "CREATE TABLE state (version TEXT)",
-    "INSERT INTO state VALUES ('')",
+    f"CREATE VIRTUAL TABLE sections USING fts5(title, body, heading, {text.TOKENIZER})",
+    "CREATE TABLE vectors (section INTEGER PRIMARY KEY, vector BLOB)",
+    "CREATE TABLE state (version TEXT, embedder TEXT, update_id BLOB)",
+    "INSERT INTO state VALUES ('', NULL, NULL)",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
 _COUNT = "SELECT count(*) FROM sections WHERE sections MATCH ?"
-_RANKED = f"""
-    SELECT rowid FROM sections
+_NAME = "SELECT title, url FROM documents WHERE id = ?"
+_RANKED = """
+    SELECT rowid, -bm25(sections, 2, 1, 2) AS score FROM sections
     WHERE sections MATCH ? AND +rowid IN (SELECT rowid FROM sections WHERE sections MATCH ?)
-    ORDER BY bm25(sections, {_TITLE_WEIGHT}, 1)
-        * iif(rowid % {1 << SECTION_BITS}, 1, {_LEAD_WEIGHT})
+    ORDER BY score DESC LIMIT ?
 """
-_MARKED = "SELECT highlight(sections, 1, ?, ?) FROM sections WHERE sections MATCH ? AND rowid = ?"
 
 
 def check_index_format(db: sqlite3.Connection, path: Path) -> None:
@@ -71,38 +79,86 @@ class Index:
     def version(self) -> str:
         """Return a hash of the indexed documents, which keys the journalled searches."""
         with self._open() as db:
-            return str(db.execute("SELECT version FROM state").fetchone()[0])
+            version, embedder = _state(db)
+        if embedder:
+            need_extras(f"{self.path}, which has embeddings,", "local")
+        return version
 
     def search(self, query: str, count: int, size: int) -> list[Result]:
-        """Return the best passage of each of the best documents."""
-        if not (terms := text.query_terms(query)):
+        """Return the best passages, of which a document may give several."""
+        if not (words := text.query_terms(query)):
             return []
-        match = text.match_any(terms)
-        results: dict[int, Result] = {}
+        most = min(_CANDIDATES + count, 2**31)
         with self._open() as db:
-            for (section,) in db.execute(_RANKED, [match, _rarest(db, terms)]):
-                if (document := section >> SECTION_BITS) in results:
-                    continue
-                title, url = db.execute(
-                    "SELECT title, url FROM documents WHERE id = ?", [document]
-                ).fetchone()
-                (marked,) = db.execute(_MARKED, [text.OPEN, text.CLOSE, match, section]).fetchone()
-                passage = text.best_passage(marked, size)
-                results[document] = {"site_name": title, "text_content": passage, "url": url}
-                if len(results) == count:
-                    break
-        return list(results.values())
+            counts = {term: db.execute(_COUNT, [term]).fetchone()[0] for term in words}
+            (total,) = db.execute("SELECT count(*) FROM sections_docsize").fetchone()
+            weights = _weights(counts, total)
+            bm25: dict[int, float] = {}
+            # Several common words could crowd out the sections with the one that matters most.
+            for needed in (_rarest(counts), max(words, key=weights.__getitem__)):
+                bm25 |= db.execute(_RANKED, [" OR ".join(weights), needed, most])
+            _, embedder = _state(db)
+            cosines = vectors.nearest(db, embedder, query, bm25, most) if embedder else {}
+            found = {number: _located(db, number) for number in bm25 | cosines}
+        ranker = PassageRanker([(title, part) for title, _, part in found.values()], weights, size)
+        scored, best = list[tuple[float, Result]](), max(bm25.values(), default=1)
+        for number, (title, url, section) in found.items():
+            whole = _BM25 * bm25.get(number, 0) / best + _COSINE * cosines.get(number, 0)
+            scored += [
+                (whole + score, {"site_name": title, "text_content": passage, "url": url})
+                for passage, score in ranker.passages(title, section)
+            ]
+        return varied(scored, count)
+
+    def page(self, url: str) -> str:
+        """Return the whole text of the document that has this URL."""
+        with self._open() as db:
+            numbers = db.execute("SELECT id FROM documents WHERE url = ?", [url]).fetchall()
+            return joined(part for (n,) in numbers for part in _sections(db, *section_span(n)))
 
 
-def _rarest(db: sqlite3.Connection, terms: list[str]) -> str:
+def section_span(document: int) -> tuple[int, int]:
+    """Return the first and the last rowid that a document's sections may have."""
+    return document << SECTION_BITS, ((document + 1) << SECTION_BITS) - 1
+
+
+def _state(db: sqlite3.Connection) -> tuple[str, str | None]:
+    version, embedder, *_ = db.execute("SELECT *, NULL FROM state").fetchone()
+    return version, embedder
+
+
+def _sections(db: sqlite3.Connection, first: int, last: int) -> Iterator[Section]:
+    rows = db.execute("SELECT *, '' FROM sections WHERE rowid BETWEEN ? AND ?", [first, last])
+    return (Section(text.original(row[2]), text.original(row[1])) for row in rows)
+
+
+def _located(db: sqlite3.Connection, section: int) -> tuple[str, str, Section]:
+    title, url = db.execute(_NAME, [section >> SECTION_BITS]).fetchone()
+    return title, url, next(_sections(db, section, section))
+
+
+def _weights(counts: dict[str, int], total: int) -> Weights:
+    """Weigh the query's words by rarity, to 1 in all, and add their pairs at a lower weight."""
+    rarity = {
+        term: math.log(1 + total / count) * (_IDENTIFIER if "_" in term else 1) if count else 0
+        for term, count in counts.items()
+    }
+    weights = {term: value / (sum(rarity.values()) or 1) for term, value in rarity.items()}
+    return weights | {
+        text.near(first, second): _PAIR * min(weights[first], weights[second])
+        for first, second in pairwise(weights)
+    }
+
+
+def _rarest(counts: dict[str, int]) -> str:
     """Return a query of the rarest terms, which limits the sections that are scored.
 
     Scoring takes most of the time, and a section with only common words would seldom win.
     """
     rare, sections = [], 0
-    for count, term in sorted((db.execute(_COUNT, [term]).fetchone()[0], term) for term in terms):
-        if sections >= _FEWEST_SCORED and sections + count > _MOST_SCORED:
+    for term in sorted(counts, key=counts.__getitem__):
+        if sections >= _FEWEST_SCORED and sections + counts[term] > _MOST_SCORED:
             break
         rare.append(term)
-        sections += count
+        sections += counts[term]
     return " OR ".join(rare)

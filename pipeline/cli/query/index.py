@@ -10,9 +10,11 @@ from pipeline.report.progress import show_progress
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `stepmill query index`."""
     parser.add_argument(
-        "source", type=Path, metavar="SOURCE", help="a folder of HTML, Markdown or text, or JSONL"
+        "source", type=Path, metavar="SOURCE", help="a folder of documents, or a file of rows"
     )
     add_flag(parser, "out", metavar="FILE", help="the index (default: index.db)")
+    text = "a sentence-transformers model, to rank by meaning too (default: the index's own)"
+    add_flag(parser, "embedder", default=None, metavar="ID", help=text)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -22,6 +24,6 @@ def execute(args: argparse.Namespace) -> int:
 
     path = Path(getattr(args, "out", DEFAULT_INDEX))
     with show_progress():
-        total, added, removed = build_index(args.source, path)
+        total, added, removed = build_index(args.source, path, args.embedder)
     print(f"{path}: {total:,} documents ({added:,} added, {removed:,} removed)")
     return 0

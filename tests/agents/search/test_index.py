@@ -8,9 +8,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from pipeline.agents.embedder import DEFAULT_EMBEDDER
 from pipeline.agents.search.build import build_index
 from pipeline.agents.search.index import Index
 from pipeline.errors import ConfigError, RunError
+from tests.support.documents import DRAWN, docx, paragraph, pdf, written
 
 FILLER = "Nothing of note happened on that day. " * 200
 FILES = {
@@ -51,9 +53,9 @@ def index(tmp_path_factory):
     ],
 )
 def test_a_result_is_a_title_a_path_and_the_best_passage(index, query, title, url, passage):
-    (result,) = index.search(query, 5, 60)
+    result = index.search(query, 5, 60)[0]
     assert (result["site_name"], result["url"]) == (title, url)
-    assert result["text_content"].startswith(passage) and len(result["text_content"]) <= 60
+    assert passage in result["text_content"] and len(result["text_content"]) <= 60
 
 
 def test_markup_is_not_found(index):
@@ -109,13 +111,78 @@ def test_bad_sources_and_foreign_files_are_refused(project):
 
     build_index(docs, new)
     with closing(sqlite3.connect(new)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(ConfigError, match="format 2, from a newer Stepmill"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(ConfigError, match="format 3, from a newer Stepmill"):
         Index(new).search("text", 1, 1)
 
 
-def test_an_index_of_format_1_answers_and_can_be_updated(tmp_path):
-    path = Path(shutil.copy(Path(__file__).with_name("stored") / "index-1.db", tmp_path))
-    assert [result["site_name"] for result in Index(path).search("leaves", 5, 60)] == ["Tea"]
+@pytest.mark.parametrize(("stored", "removed"), [("index-1.db", 0), ("index-2.db", 1)])
+def test_a_stored_index_answers_and_can_be_updated(tmp_path, stored, removed):
+    index = Index(Path(shutil.copy(Path(__file__).with_name("stored") / stored, tmp_path)))
+    (result,) = index.search("leaves", 5, 60)
+    assert result["site_name"] == "Tea" and "leaves" in index.page(result["url"])
     (tmp_path / "docs.jsonl").write_text('{"title": "Salt", "text": "Salt comes from the sea."}')
-    assert build_index(tmp_path / "docs.jsonl", path) == (1, 0, 1)
+    assert build_index(tmp_path / "docs.jsonl", index.path) == (1, 1, removed)
+    assert [result["site_name"] for result in index.search("leaves sea", 5, 60)] == ["Salt"]
+
+
+MANUAL = f"""<title>Settings</title><p>Banner</p><div><main><h1>Settings</h1>
+<ul>{"<li><a href=x>work_mem default</a>" * 4}</ul><h2>Memory</h2>
+<dl><dt><code>maintenance_work_mem</code><dd>The default is 64 MB. It may exceed work_mem.
+<dt><code>work_mem</code><dt>sort_mem<dd><p>{FILLER[:760]}<p>The default is 4 MB.</dl>
+<div class=note><h3>Note</h3>Restart.</div><p>Then <b>__init__</b> runs.<pre># comment</pre>
+<h2>Empty</h2><h2>Limits</h2><table><tr><th>Item<th>Most<th>Remark
+<tr><td>columns<td>1,600<td><tr><td>keys<td>32<td>a|b</table>
+<table><tr><td>red<td>1<tr><td>blue<td>2</table></main></div>"""
+
+
+def test_passages_follow_headings_definitions_and_tables(project):
+    project.write("docs/a.html", MANUAL)
+    build_index(project.path / "docs", project.path / "index.db")
+    index = Index(project.path / "index.db")
+    first, second = (hit["text_content"] for hit in index.search("work_mem default", 2, 100))
+    assert first.startswith("work_mem, sort_mem\n") and first.endswith("The default is 4 MB.")
+    assert second.startswith("maintenance_work_mem\nThe default is 64 MB.")
+    (row,) = index.search("keys", 5, 100)
+    assert row["text_content"] == "Limits\nItem: keys | Most: 32 | Remark: a|b"
+    words = """# Settings > Memory > maintenance_work_mem The default is 64 MB.
+        It may exceed work_mem. # Settings > Memory > work_mem, sort_mem ... The default is 4 MB.
+        # Settings > Memory Note Restart. Then __init__ runs. # comment # Settings > Empty
+        # Settings > Limits Item: columns | Most: 1,600 Item: keys | Most: 32 | Remark: a|b
+        red | 1 blue | 2"""
+    assert index.page("a.html").replace(FILLER[:759], "...").split() == words.split()
+
+
+def test_every_file_of_a_folder_is_indexed_or_named(project):
+    project.write("docs/a.pdf", pdf(written("Cover"), written("Otters float."), DRAWN))
+    project.write("docs/b.docx", docx(paragraph("Diet", "Heading1") + paragraph("Otters eat.")))
+    project.write("docs/c.txt", '{"note": "otters sleep"}\n{"note": "too"}\n')
+    project.write("docs/links.html", f"<ul>{'<li><a href=x>otters</a>' * 4}</ul>")
+    for name in ("cut.pdf", "slides.pptx", "rows.jsonl", ".hidden.md"):
+        project.write(f"docs/{name}", "otters")
+    output = project.cli("query", "index", "docs")
+    assert "3 documents" in output and "not: 1 hidden, 1 .jsonl, 1 .pptx." in output
+    assert "cut.pdf:1: left out" in output and "have no text: 3" in output
+    assert "links.html:1: left out: the page has only lists of links" in output
+    found = Index(project.path / "index.db").search("otters", 5, 400)
+    assert {hit["url"]: hit["text_content"] for hit in found} == {
+        "a.pdf": "Page 2\nOtters float.",
+        "b.docx": "Diet\nOtters eat.",
+        "c.txt": '{"note": "otters sleep"}\n{"note": "too"}',
+    }
+
+
+@pytest.mark.model
+@pytest.mark.xdist_group("models")
+def test_embeddings_find_a_passage_that_shares_no_word_and_follow_updates(project):
+    texts = {"a": "The physician prescribed antibiotics.", "b": "Tides follow the moon."}
+    source, index = project.path / "in.jsonl", Index(project.path / "index.db")
+    project.rows(*({"id": name, "text": text} for name, text in texts.items()))
+    build_index(source, index.path)
+    version = index.version()
+    assert index.search("doctor medicine", 1, 99) == []
+    build_index(source, index.path, DEFAULT_EMBEDDER)
+    assert index.search("doctor medicine", 1, 99)[0]["url"] == "a" and index.version() != version
+    project.rows({"id": "b", "text": texts["b"]}, {"id": "c", "text": "A puppy barked."})
+    build_index(source, index.path)
+    assert [hit["url"] for hit in index.search("dog", 5, 99)] == ["c", "b"]

@@ -13,7 +13,7 @@ from tests.support.server import completion
 
 TEA = {
     "site_name": "Tea",
-    "text_content": "Tea\nGreen tea is brewed at 80 degrees. Black tea takes boiling water.",
+    "text_content": "Green tea is brewed at 80 degrees. Black tea takes boiling water.",
     "url": "tea.md",
 }
 
