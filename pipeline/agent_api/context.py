@@ -57,21 +57,32 @@ class AgentContext:
         *,
         schema: Any = None,
         tools: Iterable[Tool | ToolSpec] = (),
+        check: Callable[[Any], str | None] | None = None,
         **request_args: Any,
     ) -> Any:
         """Return the model's text, or with a `schema` its JSON value.
 
         Text stands for one user turn, with the step's media. With `tools`, the functions that
         the model asks for are called and their results sent back, until it answers.
-        A reply that is refused or filtered raises Drop.
+        `check` returns what is wrong with the text or value, which the model is told once.
+        A second such answer raises Drop, as does a reply that is refused or filtered.
         """
         offered = [each if isinstance(each, ToolSpec) else self.tool(each) for each in tools]
         if schema is None:
-            return (await run_loop(self.policy(messages, **request_args), offered)).answer
+            policy = self.policy(messages, **request_args)
+            return (await run_loop(policy, offered, check=check)).answer
         if offered:  # a server that holds the reply to a schema lets no tool call through
             raise RowError("context.chat takes a schema or tools, not both. Ask twice.")
         sampling = with_args(self.request_args, request_args)
-        return await self._fitting(await self._turns(messages), sampling, schema)
+        turns, values = await self._turns(messages), list[Any]()
+
+        async def ask(steps: list[LoopStep], _: Sequence[ToolSpec]) -> LoopStep:
+            value, record = await self._fitting(turns + step_messages(steps), sampling, schema)
+            values.append(value)
+            return LoopStep(text=record["reply"]["content"], record=record)
+
+        await run_loop(ask, [], check=lambda _: check(values[-1]) if check else None)
+        return values[-1]
 
     def tool(self, function: Tool) -> ToolSpec:
         """Return a function as a tool for `run_loop`, whose results are journalled."""
@@ -142,7 +153,9 @@ class AgentContext:
         with self._limits.waiting():
             return add_system(await self._host.read(messages), self.system)
 
-    async def _fitting(self, turns: list[Message], sampling: Record, source: Any) -> Any:
+    async def _fitting(
+        self, turns: list[Message], sampling: Record, source: Any
+    ) -> tuple[Any, Record]:
         schema, spec, tries = schema_for(source), self._step.spec, list[Record]()
 
         async def attempt(request: Request, accept: Accept | None) -> Reply:
@@ -159,7 +172,7 @@ class AgentContext:
             if not keep and answer.choices[0].truncated:
                 raise cut_short(sampling["max_tokens"], self.finish_reason)
             raise RowError(f"the reply does not fit the schema: {answer.problem}")
-        return answer.parsed[0]
+        return answer.parsed[0], tries[-1]
 
     async def complete(self, request: Request, accept: Accept | None) -> Reply:
         """Send one request, which takes a turn and is traced. Agents use `chat`."""

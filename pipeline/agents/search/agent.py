@@ -1,17 +1,17 @@
 """`agent: search`, and the search-and-answer logic that it shares with the query server."""
 
-import inspect
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Any, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import StrictBool
 
 from pipeline.agent_api.context import AgentContext
 from pipeline.agent_api.tools import Tool
 from pipeline.agents.search import prompts
-from pipeline.agents.search.backends import Name, key_for, search_tool
+from pipeline.agents.search.backends import Name, Seconds, check_backend, key_for, search_tool
+from pipeline.agents.search.citations import citation_problem
 from pipeline.agents.search.index import DEFAULT_INDEX
 from pipeline.agents.search.result import Result
-from pipeline.errors import ConfigError, RunError
 from pipeline.task.agent import Count
 
 Mode = Literal["decide", "complete", "summarize"]
@@ -27,7 +27,7 @@ async def search(
     index: str = DEFAULT_INDEX,
     backend_url: str | None = None,
     api_key_env: str | None = None,
-    timeout: Annotated[float, Field(gt=0, strict=True)] = 30,
+    timeout: Seconds = 30,
     max_search_results: Count = 5,
     size_limit_per_result: Count = 400,
     ctx_size: Count = 4096,
@@ -37,7 +37,9 @@ async def search(
 
     The row gets `decision`, `query` and `results`. docs/search.md describes the arguments.
     """
-    tool = None if mode == "decide" else _tool(backend, index, backend_url, api_key_env, timeout)
+    tool = None
+    if mode != "decide":
+        tool = search_tool(backend, index, backend_url, key_for(backend, api_key_env), timeout)
     answer = await search_and_answer(
         task,
         context,
@@ -53,26 +55,7 @@ async def search(
     return answer
 
 
-def _tool(backend: str, index: str, url: str | None, variable: str | None, timeout: float) -> Tool:
-    return search_tool(backend, index, url, key_for(backend, variable), timeout)
-
-
-def _check(**given: Any) -> None:
-    """Report a missing index or key before any step runs."""
-    args = {name: p.default for name, p in inspect.signature(search).parameters.items()} | given
-    try:
-        if args["mode"] != "decide":
-            _tool(
-                *(
-                    args[key]
-                    for key in ("backend", "index", "backend_url", "api_key_env", "timeout")
-                )
-            )
-    except RunError as error:
-        raise ConfigError(str(error)) from None
-
-
-search.check = _check  # type: ignore[attr-defined]
+search.check = partial(check_backend, search)  # type: ignore[attr-defined]
 
 
 async def search_and_answer(
@@ -110,8 +93,12 @@ async def search_and_answer(
     if not results:
         return NOTHING_FOUND
     messages, shown = prompts.summary_messages(question, results, budget)
+
+    def check(summary: dict[str, Any]) -> str | None:
+        return citation_problem(summary["answer"], results[:shown])
+
     schema = prompts.summary_schema(shown)
-    summary = await context.chat(messages, schema=schema, max_tokens=reply_tokens)
+    summary = await context.chat(messages, schema=schema, check=check, max_tokens=reply_tokens)
     answer = summary["answer"].strip()
     cited = (f"[{number}]" for number in sorted(set(map(int, summary["sources"]))))
     return f"{answer} {''.join(mark for mark in cited if mark not in answer)}".rstrip()

@@ -1,17 +1,22 @@
 """From a backend's name and settings to the tool that searches it."""
 
+import inspect
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from pipeline.agent_api.tools import Tool, invoke
 from pipeline.agents.search.index import Index
 from pipeline.agents.search.remote import RemoteBackend, service_url
 from pipeline.agents.search.result import Result
 from pipeline.agents.search.services import NO_URL, SERVICES
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, RunError
+from pipeline.task.agent import Agent
 from pipeline.task.keys import read_key
 
 Name = Literal["local", "tavily", "bing", "brave", "searxng"]
+Seconds = Annotated[float, Field(gt=0, strict=True)]
 
 
 def key_for(name: str, variable: str | None) -> str | None:
@@ -43,3 +48,14 @@ def search_tool(name: str, index: str, url: str | None, key: str | None, timeout
 
     search.version = backend.version()  # type: ignore[attr-defined]
     return search
+
+
+def check_backend(agent: Agent, /, **given: Any) -> None:
+    """Report the missing index or key of an agent with these arguments, before any step runs."""
+    args = {name: p.default for name, p in inspect.signature(agent).parameters.items()} | given
+    if args.get("mode") != "decide":
+        try:
+            key = key_for(args["backend"], args["api_key_env"])
+            search_tool(args["backend"], args["index"], args["backend_url"], key, args["timeout"])
+        except RunError as error:
+            raise ConfigError(str(error)) from None

@@ -18,7 +18,7 @@ from pipeline.agents.search.index import DEFAULT_INDEX
 from pipeline.agents.search.remote import service_url
 from pipeline.agents.search.result import SearchTimeout
 from pipeline.agents.search.services import SERVICES
-from pipeline.errors import ConfigError, RowError, RunError, StepmillError
+from pipeline.errors import ConfigError, Drop, RowError, RunError, StepmillError
 from pipeline.records.row import Row
 from pipeline.task.agent import Count
 from pipeline.task.keys import is_key
@@ -87,7 +87,7 @@ class QueryHandler:
             raise HTTPException(504, f"no answer within {settings.timeout:g} s.") from None
         except ConfigError as error:
             raise HTTPException(400, str(error)) from None
-        except (RowError, RunError) as error:
+        except (Drop, RowError, RunError) as error:
             cause = str(error).partition("\n")[0]  # an engine's remedy is about a task file
             log.warning("/query/%s failed: %s", mode, cause)
             status = 504 if isinstance(error, SearchTimeout) else 502

@@ -89,12 +89,17 @@ def test_requests_run_side_by_side_until_the_server_is_full(indexed, server):
     assert (refused, client.ask("decide", "one more")[0]) == (503, 200)
 
 
+def _answers(call):
+    return "Search results" in str(call.body)
+
+
 def test_the_server_outlives_a_failing_model(indexed, server):
     client = Client(indexed, "--timeout=1.5", "--concurrency=1")
     for script, expected in (
         (lambda call: error(400), 502),
         (lambda call: error(401), 502),
         (lambda call: "no JSON", 502),
+        (lambda call: '{"answer": "[7]", "sources": []}' if _answers(call) else model(call), 502),
         (lambda call: after(60, ""), 504),
         (model, 200),
     ):
