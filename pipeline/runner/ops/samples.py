@@ -135,7 +135,7 @@ class SampleLoop:
         alone = Row(row.user_data, {**row.history, row.step: sample})
         alone.derive_from(row, row.position, row.seed, row.visits)
         await tree.call(scorer.on_row, alone)
-        sample = alone.history[row.step]  # from another process, it is a copy
+        sample = dict(alone.history[row.step])  # a scorer in another process has replaced it
         if type(sample.get("score")) not in (int, float):
             raise TaskMistake(f"{scorer.name} must give a sample one score. Check its `field`.")
         return sample
