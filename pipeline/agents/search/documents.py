@@ -16,7 +16,7 @@ from pipeline.agents.row_files import numbered_rows
 from pipeline.agents.search.page import PageCleaner
 from pipeline.errors import ConfigError
 from pipeline.records.readers import BadLine, is_document, read_rows
-from pipeline.records.readers.document_rows import holds_rows, read_html
+from pipeline.records.readers.document_rows import read_html
 from pipeline.records.readers.html_markdown import to_markdown
 from pipeline.records.readers.text_file import file_ending
 
@@ -39,7 +39,7 @@ def documents(source: Path) -> Iterator[Document]:
         raise ConfigError(f"{source}: there is no such folder or file.")
     if source.is_dir():
         yield from _folder(source)
-    elif is_document(source) and not holds_rows(source):
+    elif is_document(source):
         yield _file(source, source.name)
     else:
         yield from _rows(source)
@@ -85,7 +85,12 @@ def read_document(path: Path) -> tuple[str, str]:
         elif row.get("source") != str(path):  # JSON rows, under a document's ending
             texts.append(json.dumps(row, ensure_ascii=False))
         elif ending in ("md", "markdown"):
-            texts.append(to_markdown(_markdown.render(row["text"]), cleaner))
+            try:
+                texts.append(to_markdown(_markdown.render(row["text"]), cleaner))
+            except RecursionError:  # its HTML is nested too deeply
+                texts.append(row["text"])
+            if not texts[-1]:
+                log.warning("%s: left out: %s", path, cleaner.refusal or "it shows no text.")
         elif row["text"]:
             texts.append(f"# Page {line}\n{row['text']}" if "page" in row else row["text"])
     return cleaner.title or path.stem, "\n\n".join(texts)

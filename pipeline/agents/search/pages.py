@@ -5,6 +5,7 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from pipeline.agent_api.tools import Tool
 from pipeline.agents.search.documents import read_document
@@ -35,8 +36,11 @@ def page_tool(index: Index | None, timeout: float, *, allow_private: bool) -> To
 
 
 def _text_of(url: str, data: bytes) -> str:
-    named = Path(url.partition("?")[0].partition("#")[0])
-    ending = ".pdf" if data.startswith(b"%PDF") else named.suffix if is_document(named) else ".html"
+    ending = Path(urlsplit(url).path).suffix
+    if data.startswith(b"%PDF"):
+        ending = ".pdf"
+    elif b"<html" in data[:2048].lower() or not is_document(Path(f"page{ending}")):
+        ending = ".html"
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"page{ending}")).write_bytes(data)
         return clean(read_document(path)[1])

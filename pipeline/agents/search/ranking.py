@@ -112,7 +112,6 @@ def _terms_in(texts: list[str], weights: Weights) -> dict[str, Weights]:
             word = re.escape(term.strip('"').removesuffix("s"))
             exact = re.compile(rf"\b{word}(?:e?s)?\b", re.IGNORECASE)
             for (at,) in db.execute("SELECT rowid FROM texts WHERE texts MATCH ?", [term]):
-                held[texts[at]][term] = weight * (
-                    1 if " " in term or exact.search(texts[at]) else other
-                )
+                is_exact = " " in term or exact.search(texts[at])  # a pair has no other form
+                held[texts[at]][term] = weight if is_exact else weight * other
     return held

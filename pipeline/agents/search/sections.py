@@ -39,11 +39,10 @@ def sections(markdown: str) -> Iterator[Section]:
 
 def joined(parts: Iterable[Section]) -> str:
     """Return sections as one text to read, with each heading above its own."""
-    groups = groupby(parts, lambda part: part.heading)
-    return "\n\n".join(
-        "\n".join([f"# {heading}"] * bool(heading) + [part.text for part in group])
-        for heading, group in groups
-    )
+    blocks = []
+    for heading, group in groupby(parts, lambda part: part.heading):
+        blocks += [heading and f"# {heading}", *(part.text for part in group)]
+    return "\n\n".join(filter(None, blocks))
 
 
 def _parts(text: str, outer: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -48,7 +48,8 @@ def test_the_shipped_task_searches_reads_and_exports_what_the_model_saw(project,
     command = "run", "research", "--input_file=in.jsonl", "--save_dir=out", "--endpoint", server.url
     sizes = {"max_search_results": 1, "size_limit_per_result": 60, "page_size": 900}
     command += tuple(f"research.agent_args.{name}={value}" for name, value in sizes.items())
-    assert "2 dropped" in project.cli(*command)
+    output = project.cli(*command)
+    assert "cites [7], but the sources are [1] to [1]" in output and "cites no source" in output
     born, lazy = project.read("final_research")
     assert (born["answer"], born["citations"]) == ("Ada [2], in Hull [3].", [2, 3])
     assert born["queries"] == ["keeper", "born Hull"] and lazy["citations"] == []
