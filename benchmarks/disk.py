@@ -40,7 +40,7 @@ def megabytes_in(folder: Path, pattern: str = "*") -> float:
     return sum(path.stat().st_size for path in (folder / "out").glob(pattern)) / 1e6
 
 
-def long_replies(rows: int, texts: list[Path]) -> Iterator[str]:
+def long_replies(rows: int, texts: list[Path], compress: bool, files: str) -> Iterator[str]:
     """Ten steps, each of whose replies is 8 kB from a random place in the texts."""
     text = "\n".join(path.read_text(errors="ignore") for path in texts)
     if len(text) < 2e6:
@@ -53,18 +53,17 @@ def long_replies(rows: int, texts: list[Path]) -> Iterator[str]:
         return web.json_response({"choices": [choice]})
 
     replies = rows * STEPS * REPLY_BYTES / 1e6
-    for compress, files in (("false", "all"), ("true", "all"), ("true", "last")):
-        keys = [f"base_config.compress={compress}", f"base_config.step_files={files}"]
-        # With the input in each prompt, so that no two rows share a request.
-        keys += [f"r{k}.prompt=Step {k} of {{r0}}: {{r{k - 1}}}" for k in range(1, STEPS + 1)]
-        with workspace(rows, STEPS) as folder, endpoint(reply) as flag:
-            usage = measure([*RUN, flag, *keys], folder)
-            yield (
-                f"{rows:,} rows, compress {compress}, step_files {files}: "
-                f"{megabytes_in(folder) / replies:.2f} times the replies' bytes "
-                f"(journal {megabytes_in(folder, 'journal*') / replies:.2f}), "
-                f"{usage.megabytes:.0f} MB of memory, {usage.cpu_seconds:.0f} CPU s"
-            )
+    keys = [f"base_config.compress={compress}", f"base_config.step_files={files}"]
+    # With the input in each prompt, so that no two rows share a request.
+    keys += [f"r{k}.prompt=Step {k} of {{r0}}: {{r{k - 1}}}" for k in range(1, STEPS + 1)]
+    with workspace(rows, STEPS) as folder, endpoint(reply) as flag:
+        usage = measure([*RUN, flag, *keys], folder)
+        yield (
+            f"{rows:,} rows, compress {compress}, step_files {files}: "
+            f"{megabytes_in(folder) / replies:.2f} times the replies' bytes "
+            f"(journal {megabytes_in(folder, 'journal*') / replies:.2f}), "
+            f"{usage.megabytes:.0f} MB of memory, {usage.cpu_seconds:.0f} CPU s"
+        )
 
 
 def split(counts: list[int]) -> Iterator[str]:
@@ -120,7 +119,9 @@ def main() -> None:
     """Run the named measurements, or all of them."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.disk", description=__doc__)
     measurements = {
-        "replies": lambda: long_replies(args.rows, args.text),
+        "plain": lambda: long_replies(args.rows, args.text, False, "all"),
+        "compressed": lambda: long_replies(args.rows, args.text, True, "all"),
+        "last": lambda: long_replies(args.rows, args.text, True, "last"),
         "split": lambda: split(args.items),
         "endless": lambda: endless_replies(args.endless_rows),
         "opening": lambda: one_opening(args.texts, args.text),
