@@ -1,9 +1,7 @@
 """The forms of a post-processing function, and how each is called."""
 
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,12 +9,10 @@ from pipeline.errors import Drop, RowError, TaskMistake
 from pipeline.records.row import Row
 from pipeline.records.sharing import MANY_ROWS, SharedValues
 from pipeline.task.markers import NewField, marked_arguments
+from pipeline.task.yield_limit import limit_yields
 
 Form = Literal["row", "group", "stream", "file"]
 MAX_CONCURRENCY = 1024
-MAX_YIELDS = 100_000  # for one call of a row or group function
-_MANY_YIELDS, _TURN_SECONDS = 5_000, 10
-_large_fan_out = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +93,7 @@ class Function:
         if not isinstance(result, Iterable) or isinstance(result, str | dict):
             raise self.not_a_row(result)
         rows, same, shared = list[Row](), False, SharedValues()
-        for row in result if isinstance(result, Sized) else self._limited(result):
+        for row in result if isinstance(result, Sized) else limit_yields(result, self.name):
             if not isinstance(row, Row):
                 raise self.not_a_row(row)
             same = row is given
@@ -108,19 +104,6 @@ class Function:
         if not rows:
             raise Drop(f"{self.name} gave no rows")
         return rows, same
-
-    def _limited(self, rows: Iterable[Any]) -> Iterator[Any]:
-        with ExitStack() as stack:
-            for count, row in enumerate(rows):
-                if count == MAX_YIELDS:
-                    raise RowError(
-                        f"{self.name} yielded more than {MAX_YIELDS:,} rows in one call. "
-                        "If that is meant, return them as a list."
-                    )
-                # Large fan-outs take turns, or endless ones in all threads would fill the memory.
-                if count == _MANY_YIELDS and _large_fan_out.acquire(timeout=_TURN_SECONDS):
-                    stack.callback(_large_fan_out.release)
-                yield row
 
     def timed_out(self) -> RowError:
         """Return the error for a call that has passed its `timeout`."""

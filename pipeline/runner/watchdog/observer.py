@@ -51,9 +51,10 @@ def _listed(calls: list[Call]) -> str:
 
 
 def _say(text: str) -> None:
+    start = "\r\x1b[K\x1b[?25h" if os.isatty(2) else ""  # a progress bar has hidden the cursor
     try:
         if select.select([], [2], [], 0)[1]:
-            os.write(2, f"{text}\n".encode())
+            os.write(2, f"{start}{text}\n".encode())
     except OSError:
         pass
 
@@ -102,7 +103,7 @@ def watch(run: int, file: int, grace: float, patience: float) -> None:
         if select.select([0], [], [], TICK_SECONDS)[0]:
             if not (signals := os.read(0, 256)):
                 break
-            is_told = False
+            is_told = is_told and is_asked
             for number in signals:
                 if number in _TERMINATING:
                     deadline = min(deadline, clock + grace)
