@@ -11,10 +11,10 @@ walk:
   model_id_or_path: llm
   prompt: "{query}"
   agent: navigate
-  agent_args: {site: nav, max_hops: 8, choices: 15}
-  max_turns: 26 # two for each hop, there and back, and some retries
+  agent_args: {site: nav, mode: read, max_hops: 8, max_steps: 26}
+  max_turns: 26
   request_args: {max_tokens: 256}
   on_truncated: drop
   pp_func:
-    - pp_func.navigate.successful_steps
-    - pp_func.std.export: {file: final_navigate.jsonl, prompt: instruction, response: action}
+    - pp_func.navigate.keep_found
+    - pp_func.std.export: {file: final_navigate.jsonl, chat: walk}

@@ -12,6 +12,7 @@ _EXTRAS = {
     "browser": ("playwright", "pydantic_monty", "sacrebleu"),
     "local": ("torch", "transformers", "accelerate", "llguidance"),
     "math": ("math_verify",),
+    "mcp": ("mcp",),
     "nav": ("h5py", "mwxml", "mwparserfromhell", "protego", "scipy"),
     "ray": ("ray",),
     "serve": ("fastapi", "uvicorn"),

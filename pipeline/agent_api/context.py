@@ -15,6 +15,7 @@ from pipeline.agent_api.function_tool import FunctionTool
 from pipeline.agent_api.host import Host
 from pipeline.agent_api.limits import Limits
 from pipeline.agent_api.loop import LoopStep, Policy, ToolSpec, call_tool, run_loop, step_messages
+from pipeline.agent_api.mcp_tool import mcp_spec
 from pipeline.agent_api.request import JsonInProse, add_system, schema_for, with_args
 from pipeline.agent_api.tools import Tool, as_json
 from pipeline.agent_api.trace import Trace, shown, shown_calls
@@ -27,6 +28,7 @@ from pipeline.records.chat.model import Turn
 from pipeline.records.reply import Choice, Reply, is_truncated
 from pipeline.records.row import Record, Row
 from pipeline.task.agent import Agent
+from pipeline.task.mcp import McpClients, McpTool, is_mcp, read_server
 from pipeline.task.signatures import describe_tool
 from pipeline.task.task import Step
 
@@ -45,6 +47,7 @@ class AgentContext:
         self._step, self._host, self._trace = step, host, Trace()
         self._limits = Limits(step.spec.max_turns, step.spec.max_seconds)
         self.system = step.sys_prompt  # goes before the agent's own system prompt
+        self.mcp: McpClients | None = None  # the run's connections
 
     @property
     def truncated(self) -> bool:
@@ -56,7 +59,7 @@ class AgentContext:
         messages: str | list[Message],
         *,
         schema: Any = None,
-        tools: Iterable[Tool | ToolSpec] = (),
+        tools: Iterable[Tool | ToolSpec | Record] = (),
         check: Callable[[Any], str | None] | None = None,
         **request_args: Any,
     ) -> Any:
@@ -67,7 +70,7 @@ class AgentContext:
         `check` returns what is wrong with the text or value, which the model is told once.
         A second such answer raises Drop, as does a reply that is refused or filtered.
         """
-        offered = [each if isinstance(each, ToolSpec) else self.tool(each) for each in tools]
+        offered = await self.tools(tools)
         if schema is None:
             policy = self.policy(messages, **request_args)
             return (await run_loop(policy, offered, check=check)).answer
@@ -84,8 +87,28 @@ class AgentContext:
         await run_loop(ask, [], check=lambda _: check(values[-1]) if check else None)
         return values[-1]
 
-    def tool(self, function: Tool) -> ToolSpec:
+    async def tools(self, given: Iterable[Tool | ToolSpec | Record]) -> list[ToolSpec]:
+        """Return the tools for `run_loop` that functions and `{"mcp": SERVER}` stand for."""
+        specs = list[ToolSpec]()
+        for each in given:
+            if isinstance(each, dict) and is_mcp(each):
+                with self._limits.waiting():
+                    specs += map(self.tool, await self._clients().tools(read_server(each)))
+            elif isinstance(each, dict):
+                raise RowError('tools takes functions and {"mcp": SERVER}, not definitions.')
+            else:
+                specs.append(each if isinstance(each, ToolSpec) else self.tool(each))
+        return list({spec.name: spec for spec in specs}.values())
+
+    def _clients(self) -> McpClients:
+        if not self.mcp:
+            raise RowError("an MCP server can be used only in a task's step.")
+        return self.mcp
+
+    def tool(self, function: Tool | McpTool) -> ToolSpec:
         """Return a function as a tool for `run_loop`, whose results are journalled."""
+        if isinstance(function, McpTool):
+            return mcp_spec(function, self._clients(), self.call)
 
         async def run(**arguments: Any) -> Any:
             return await self._call(function, validate_call(function), arguments, by_model=True)

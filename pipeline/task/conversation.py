@@ -12,6 +12,7 @@ from pipeline.records.chat.tools import read_tools
 from pipeline.records.row import Record, Row, field_of
 from pipeline.task.expression import Expression
 from pipeline.task.imports import Importer, NotFound
+from pipeline.task.mcp import McpTool, is_mcp, list_tools, read_server
 from pipeline.task.schema import Schema
 from pipeline.task.signatures import describe_tool
 from pipeline.task.spec import StepSpec
@@ -22,18 +23,20 @@ class Tools(NamedTuple):
 
     field: str | None  # with each row's own definitions
     definitions: list[Record]  # or those for all rows, in OpenAI's form
-    functions: dict[str, Callable[..., Any]]  # by name, if the step runs them for the model
+    functions: dict[str, Callable[..., Any] | McpTool]  # by name, if the step runs them
 
 
 def find_tools(given: str | list[Any], importer: Importer) -> Tools:
     """Return what the key `tools` names. Raises NotFound with the cause and the remedy."""
     if isinstance(given, str):
         return Tools(given, [], {})
-    functions = [importer.find(path) for path in given if isinstance(path, str)]
-    if functions and len(functions) < len(given):
+    if 0 < sum(map(_is_run, given)) < len(given):
         raise NotFound("give dotted paths or definitions, not both: a step runs all tools or none.")
+    functions: list[Callable[..., Any] | McpTool] = []
     try:
-        definitions = list(map(describe_tool, functions)) or read_tools(given)
+        for entry in filter(_is_run, given):
+            functions += list_tools(read_server(entry)) if is_mcp(entry) else [importer.find(entry)]
+        definitions = list(map(_definition, functions)) or read_tools(given)
         for tool in definitions:
             Schema({"type": "object", **tool["function"].get("parameters", {})})
     except RowError as error:
@@ -45,13 +48,23 @@ def find_tools(given: str | list[Any], importer: Importer) -> Tools:
         raise NotFound(f"the parameters of a tool: {error}") from None
     names = [tool["function"]["name"] for tool in definitions]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise NotFound(f'two tools have the name "{twice[0]}". Rename one.')
+        raise NotFound(f'two tools have the name "{twice[0]}". Rename one, or leave it out.')
     return Tools(None, definitions, dict(zip(names, functions, strict=False)))
 
 
+def _is_run(entry: Any) -> bool:
+    return isinstance(entry, str) or is_mcp(entry)
+
+
+def _definition(tool: Callable[..., Any] | McpTool) -> Record:
+    if isinstance(tool, McpTool):
+        return {"type": "function", "function": tool.function}
+    return describe_tool(tool)
+
+
 def runs_tools(spec: StepSpec) -> bool:
-    """Whether the step's `tools` are Python functions."""
-    return isinstance(spec.tools, list) and any(isinstance(tool, str) for tool in spec.tools)
+    """Whether the step's `tools` are Python functions or MCP servers."""
+    return isinstance(spec.tools, list) and any(map(_is_run, spec.tools))
 
 
 def conflicts(

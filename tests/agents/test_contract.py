@@ -38,7 +38,7 @@ def asks_for(*calls):
 
 def test_the_agent_of_the_docs_runs_and_is_traced(project, server):
     page = (REPO / "docs/agents.md").read_text()
-    source, task, commands = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    source, task, commands = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:3]
     assert len(source.splitlines()) <= 20
     project.write("shop.py", source)
     project.write("shop.yaml", task)

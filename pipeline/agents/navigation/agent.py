@@ -1,30 +1,59 @@
-"""`agent: navigate`: a model picks among a page's best-ranked links, and may go back."""
+"""`agent: navigate`: a model follows a site's links to the page that holds a text."""
 
 import asyncio
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pipeline.agent_api.context import AgentContext
 from pipeline.errors import ConfigError, RowError, RunError, need_extras
 from pipeline.task.agent import Count
 
+if TYPE_CHECKING:  # it needs an extra
+    from pipeline.agents.navigation.walking.site import SiteView
+
 
 async def navigate(
-    task: str, context: AgentContext, *, site: str, max_hops: Count = 8, choices: Count = 15
+    task: str,
+    context: AgentContext,
+    *,
+    site: str,
+    max_hops: Count = 8,
+    choices: Count = 15,
+    mode: Literal["ranked", "read"] = "ranked",
+    max_steps: Count = 20,
+    max_chars: Count = 4000,
 ) -> str:
-    """Return the title of the page where the walk stopped.
+    """Return the title of the page where the walk ended.
 
-    The row gets `path`, `titles`, `looked_at`, `found` and `steps`: the prompt and the reply for
-    each hop of the path, without the dead ends.
+    The row gets `path`, `titles`, `looked_at` and `found`. docs/navigation.md has the arguments.
     """
-    from pipeline.agents.navigation import prompts
+    from pipeline.agents.navigation.reading import Walk
     from pipeline.agents.navigation.walking.site import SiteView, open_site
 
     if not task.strip():
         raise RowError("the query is empty.")
     pages, data = open_site(Path(site)), context.row.user_data
-    view = SiteView(pages, task, _root(data, len(pages.wiki)))
+    root = _root(data, len(pages.wiki))
+    if mode == "read":
+        walk = Walk(pages, task, [root], max_hops, max_chars)
+        has_stopped = await walk.run(context, max_steps)
+        path, more = walk.path, {"looked_at": len(walk.entered), "stopped": has_stopped}
+    else:
+        view, has_stopped = SiteView(pages, task, root), True
+        path, steps = await _ranked_walk(view, context, max_hops, choices)
+        more = {"looked_at": len(view.looked_at), "steps": steps}
+    data |= {"path": path, "titles": list(map(pages.title, path)), **more}
+    data["found"] = has_stopped and pages.page_contains(path[-1], task)
+    return pages.title(path[-1])
+
+
+async def _ranked_walk(
+    view: "SiteView", context: AgentContext, max_hops: int, choices: int
+) -> tuple[list[int], Any]:
+    """Return the path, and the prompt and the reply for each of its hops, without dead ends."""
+    from pipeline.agents.navigation import prompts
+
     path, tried, steps = [view.root], {view.root}, list[dict[str, str]]()
     # It stops by `bm25`'s rule. Asked whether to stop, small models walk past the page.
     while len(tried) <= max_hops and view.match(path[-1:]).missing[0] > 0:
@@ -40,10 +69,7 @@ async def navigate(
             del path[-1], steps[-1]
         else:
             break
-    titles = list(map(view.title, path))
-    data |= {"path": path, "titles": titles, "looked_at": len(view.looked_at), "steps": steps}
-    data["found"] = pages.page_contains(path[-1], task)
-    return titles[-1]
+    return path, steps
 
 
 def _root(data: dict[str, Any], pages: int) -> int:

@@ -34,6 +34,8 @@ class Evaluation:
             raise ConfigError(f"--beam is for {' and '.join(_WITH_BEAM)}.")
         if self._agent != "llm" and (unused := [flag for flag in _FOR_LLM if flag in flags]):
             raise ConfigError(f"--{unused[0]} is for --agent llm.")
+        if self._agent != "llm" and flags.get("mode"):
+            raise ConfigError("--mode is for --agent llm.")
         if flags["out"] and flags["out"].suffix != ".jsonl":
             raise ConfigError("--out: name a .jsonl file.")
         self._split = Split(flags["folder"], flags["hops"], flags["split"])
@@ -48,11 +50,15 @@ class Evaluation:
 
     def task(self) -> Task:
         """Return the `llm` agent's walks as a task, so that its replies are journalled."""
+        turns = 2 * self._max_hops + 10  # there and back, and some retries
+        arguments = {"site": str(self._site.folder), "max_hops": self._max_hops}
+        if self._flags.get("mode") == "read":
+            arguments |= {"mode": "read", "max_steps": turns}
         step = {
             "prompt": "{query}",
             "agent": "navigate",
-            "agent_args": {"site": str(self._site.folder), "max_hops": self._max_hops},
-            "max_turns": 2 * self._max_hops + 10,  # there and back, and some retries
+            "agent_args": arguments,
+            "max_turns": turns,
             "request_args": {"max_tokens": 256},
         }
         rows = [{"query": q.text, "paths": q.paths, "id": n} for n, q in enumerate(self._queries)]
@@ -60,10 +66,13 @@ class Evaluation:
         return one_step_task(self.STEP, step, flags, rows, flags["save_dir"])
 
     def read_run(self) -> list[Outcome]:
-        """Return the outcomes of the finished `task`. A failed row counts as a miss."""
+        """Return the finished `task`'s outcomes. A walk that failed or never stopped misses."""
         records = read_good_rows(self._flags["save_dir"] / step_file(self.STEP, "post"))
         rows = (record["user_data"] for record in records)
-        walks = {row["id"]: (row["path"], row["looked_at"]) for row in rows}
+        walks = {
+            row["id"]: (row["path"] if row.get("stopped", True) else [], row["looked_at"])
+            for row in rows
+        }
         return [
             score_walk(self._site, q, *walks.get(n, ([], None)))
             for n, q in enumerate(self._queries)

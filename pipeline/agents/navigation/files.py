@@ -18,6 +18,11 @@ def rows_file(folder: Path, hops: int, split: str) -> Path:
     return folder / f"queries_{hops}hops_{split}.jsonl"
 
 
+def tasks_file(folder: Path, split: str) -> Path:
+    """Return the path of one split's tasks for the browser agent."""
+    return folder / f"tasks_{split}.jsonl"
+
+
 def built_hops(folder: Path) -> list[int]:
     """Return the hop limits that have a file of queries, lowest first."""
     names = (re.fullmatch(r"queries_paths_(\d+)hops\.hdf5", file.name) for file in folder.glob("*"))

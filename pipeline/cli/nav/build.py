@@ -1,6 +1,8 @@
 """Turn a site into a benchmark: its pages, queries from them, and the shortest paths."""
 
 import argparse
+import logging
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from pipeline.cli.nav._site import add_count
 from pipeline.errors import need_extras
 from pipeline.report.progress import show_stages
 from pipeline.report.text import printable
+
+log = logging.getLogger("stepmill")
 
 
 def counts(text: str) -> tuple[int, ...]:
@@ -43,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("parser", "CLASS", "a class with parse(key) -> (text, links), which reads the source")
     add_count(parser, "max_pages", None, "keep the nearest N (default: all; 10,000 of a URL)")
     flag("delay", "SECONDS", "pause between a crawl's requests (default: 0.25)", type=seconds)
+    flag("served_at", "URL", "a folder's address, to write tasks for the browser agent too")
     add_flag(parser, "fresh", action="store_true", help="forget the pages of an earlier crawl")
 
 
@@ -57,6 +62,15 @@ def execute(args: argparse.Namespace) -> int:
     for hops, splits in built.queries.items():
         sizes = ", ".join(f"{size:,} {split}" for split, size in splits.items())
         print(f"queries within {hops} hops: {sizes}")
+    if built.tasks:
+        print(f"tasks for the browser agent: {built.tasks:,}, in tasks_*.jsonl")
+    if spare := [str(hops) for lower, hops in pairwise(built.queries) if lower >= built.depth]:
+        log.warning(
+            "The site is too shallow for %s hops: no query takes more than %d, so those files "
+            "repeat the one before. Lower --hops, or use a larger site.",
+            " and ".join(spare),
+            built.depth,
+        )
     for why, links in built.left_out.most_common():
         print(f"left out {links:,}: {printable(why)}")
     return 0

@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_site(parser)
     text = "`llm` takes --model; `search` ignores links, and is the upper bound"
     add_flag(parser, "agent", required=True, choices=_AGENTS, help=text)
+    text = "what llm sees: pages, or links ranked by BM25 (default: ranked)"
+    add_flag(parser, "mode", choices=("read", "ranked"), default=None, help=text)
     add_count(parser, "beam", 1, "paths followed at once, by bm25 and neuagent")
     add_count(parser, "max_hops", 20, "the most hops of a walk")
     splits = ("train", "valid", "test")

@@ -14,8 +14,8 @@ from typing import Any
 import aiohttp
 
 from pipeline.engines.startup import StartProgress
-from pipeline.engines.vllm import watchdog
 from pipeline.errors import StartError
+from pipeline.sandbox import watchdog
 from pipeline.task.model import Model
 
 _HOST = "127.0.0.1"

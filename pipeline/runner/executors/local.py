@@ -19,6 +19,7 @@ from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown
 from pipeline.runner.stats.counts import StatsDelta
 from pipeline.runner.stats.recorder import StepFiles
+from pipeline.task.mcp import McpClients
 from pipeline.task.task import Task
 
 _BURST_ROUNDS, _MOST_BURST = 6, 2048
@@ -55,6 +56,7 @@ class LocalExecutor:
             task.save_dir,
             TextEmbedder(task, shutdown),
             frozenset(step.name for step in task.steps),
+            McpClients(),
         )
         self._segments = compile_task(task, plan.phases)
         self._running: set[RowTree] = set()
@@ -103,4 +105,6 @@ class LocalExecutor:
     async def close(self) -> None:
         """Stop the threads and the engines."""
         self._services.functions.close()
-        await asyncio.gather(self.engines.close(), self._services.media.close())
+        await asyncio.gather(
+            self.engines.close(), self._services.media.close(), self._services.mcp.close()
+        )

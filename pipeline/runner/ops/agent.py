@@ -81,7 +81,7 @@ class AgentRunner:
         async with asyncio.TaskGroup() as group:
             host = _CachedHost(step, settings, self._tool_slots, row, prompt, tree, group)
             context = AgentContext(step, row, host)
-            context.system = prompt.system
+            context.system, context.mcp = prompt.system, tree.services.mcp
             try:
                 answer = await context.run(agent, prompt.text, step.spec.agent_args)
             except (Drop, RowError) as why:

@@ -24,6 +24,7 @@ from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown
 from pipeline.runner.stats.counts import StatsDelta
 from pipeline.runner.stats.recorder import Failure, Line, Recorder, StepFiles, split_visits
+from pipeline.task.mcp import McpClients
 from pipeline.task.task import Step
 
 
@@ -71,6 +72,7 @@ class Services:
     save_dir: Path
     embedder: TextEmbedder
     own_steps: frozenset[str]
+    mcp: McpClients
 
 
 class TreeResult(NamedTuple):

@@ -8,8 +8,11 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
+from yarl import URL
+
 from pipeline.agents.navigation import files
 from pipeline.agents.navigation.build import writers
+from pipeline.agents.navigation.build.html_page import resolve
 from pipeline.agents.navigation.build.options import Options
 from pipeline.agents.navigation.build.queries import (
     MAX_WORDS_A_SENTENCE,
@@ -21,6 +24,7 @@ from pipeline.agents.navigation.build.site import Progress, Site
 from pipeline.agents.navigation.build.sources import open_site
 from pipeline.agents.navigation.build.staging import staging
 from pipeline.agents.navigation.build.walk import BreadthFirstWalk
+from pipeline.agents.navigation.build.web_tasks import write_tasks
 from pipeline.agents.navigation.readers import Wiki
 from pipeline.errors import ConfigError
 
@@ -33,15 +37,33 @@ class BuildSummary(NamedTuple):
     pages: int
     left_out: Counter[str]
     queries: dict[int, dict[str, int]]  # by hop limit and split
+    depth: int = 0  # the hops to the deepest page with a query
+    tasks: int = 0  # for the browser agent
 
 
 def build(options: Options, progress: Progress = lambda *_: None) -> BuildSummary:
     """Read a site, and write its pages, queries and shortest paths to `options.out`."""
+    base = _base_url(options)
     with staging(options.out) as scratch, open_site(options, scratch, progress) as site:
-        return _write(site, options, scratch, progress)
+        return _write(site, options, base, scratch, progress)
 
 
-def _write(site: Site, options: Options, folder: Path, progress: Progress) -> BuildSummary:
+def _base_url(options: Options) -> str | None:
+    """Return what goes before a page's key in its address, if the pages have addresses."""
+    if not options.served_at:
+        url = resolve(URL(), options.source) if options.crawls else None
+        return str(url.origin()) if url else None
+    if options.parser or not Path(options.source).is_dir():
+        raise ConfigError("--served-at is for a folder of HTML. Leave it out.")
+    url = resolve(URL(), options.served_at)
+    if not url or url.scheme not in ("http", "https") or url.user or url.query or url.fragment:
+        raise ConfigError("--served-at takes the folder's address, as in http://localhost:8000.")
+    return str(url).rstrip("/")
+
+
+def _write(
+    site: Site, options: Options, base: str | None, folder: Path, progress: Progress
+) -> BuildSummary:
     walk = BreadthFirstWalk(site, options.page_limit, folder, progress)
     queries = QueryChooser(options.sentences, folder)
 
@@ -68,7 +90,12 @@ def _write(site: Site, options: Options, folder: Path, progress: Progress) -> Bu
             parts = {split: within(hops, split) for split in files.SPLITS}
             counts[hops] = writers.write_queries(folder, hops, parts)
             progress("files", done, len(options.hops))
-    return BuildSummary(total, walk.left_out(), counts)
+        tasks, keys = 0, walk.keys() if base else {}
+        for split in files.SPLITS if base else ():
+            deepest = within(max(options.hops), split)
+            tasks += write_tasks(files.tasks_file(folder, split), deepest, base or "", keys)
+    depth = max(walk.depths[row] for row in chosen if chosen[row])
+    return BuildSummary(total, walk.left_out(), counts, depth, tasks)
 
 
 def _split(rows: list[int], depths: list[int], seed: int) -> dict[str, list[int]]:

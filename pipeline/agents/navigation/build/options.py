@@ -20,6 +20,7 @@ class Options(NamedTuple):
     max_pages: int | None = None
     delay: float = 0.25
     fresh: bool = False
+    served_at: str | None = None
 
     @property
     def crawls(self) -> bool:

@@ -50,8 +50,10 @@ def _publish(scratch: Path, out: Path) -> None:
         files.queries_file(out, hops).unlink()
         for split in files.SPLITS:
             files.rows_file(out, hops, split).unlink(missing_ok=True)
+    for split in files.SPLITS:
+        files.tasks_file(out, split).unlink(missing_ok=True)
     wiki = out / files.WIKI
     if wiki.exists() and not filecmp.cmp(wiki, scratch / files.WIKI, shallow=False):
         (out / files.EMBEDDINGS).unlink(missing_ok=True)
-    for file in scratch / files.WIKI, *scratch.glob("queries_*"):
+    for file in scratch / files.WIKI, *scratch.glob("queries_*"), *scratch.glob("tasks_*"):
         file.replace(out / file.name)

@@ -104,6 +104,14 @@ class BreadthFirstWalk:
         for parent in self._parents[row]:
             yield from ([*path, row] for path in self._paths(parent))
 
+    def keys(self) -> dict[int, list[str]]:
+        """Return the keys that lead to each row, its own first."""
+        keys: dict[int, list[str]] = {}
+        for key, row in self._known.items():
+            if isinstance(row, int):
+                keys.setdefault(row, []).append(key)
+        return keys
+
     def left_out(self) -> Counter[str]:
         """Count the link targets that were not kept, by cause."""
         return Counter(found.why for found in self._known.values() if isinstance(found, Gone))

@@ -34,6 +34,7 @@ class Site:
         self.folder, self.wiki = folder, Wiki(folder / files.WIKI)
         self.digest = digest(folder / files.WIKI)
         self.links = lru_cache(CACHED_PAGES)(self._links)
+        self.title = lru_cache(CACHED_PAGES)(self.wiki.get_article_title)
         self.terms = terms.Terms(self.derived_file(TERMS_FILE, terms.FORMAT, self._count_words))
 
     def _count_words(self, file: h5py.File) -> None:
@@ -123,4 +124,4 @@ class SiteView:
     def title(self, page: int) -> str:
         """Return a page's title."""
         self.look([page])
-        return self._site.wiki.get_article_title(page)
+        return self._site.title(page)

@@ -7,7 +7,22 @@ import pytest
 from tests.agents.navigation.agents.support import MAZE, QUERY, build_site
 from tests.support.server import error
 
-RUN = ["run", "navigate", "--input_file=in.jsonl", "--save_dir=out"]
+RUN = ["run", "ranked.yaml", "--input_file=in.jsonl", "--save_dir=out"]
+TASK = """
+walk:
+  model_id_or_path: m
+  prompt: "{query}"
+  agent: navigate
+  agent_args: {site: nav}
+  pp_func:
+    - pp_func.navigate.successful_steps
+    - pp_func.std.export: {file: final_navigate.jsonl, prompt: instruction, response: action}
+"""
+
+
+@pytest.fixture(autouse=True)
+def task(project):
+    project.write("ranked.yaml", TASK)
 
 
 def actions(call):
