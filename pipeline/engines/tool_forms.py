@@ -35,10 +35,13 @@ class Call(NamedTuple):
     unreadable: str | None = None  # the arguments as they were written, if they are no object
 
 
-def calls_in(value: Any, tools: Schemas) -> list[Call]:
-    """Return the calls that a JSON value stands for: none, if it is anything else."""
+def calls_in(value: Any, tools: Schemas, *, is_action: bool = False) -> list[Call]:
+    """Return the calls that a JSON value stands for: none, if it is anything else.
+
+    `is_action` says that it stands under a key such as "action", where no answer would.
+    """
     if isinstance(value, list):
-        found = [calls_in(item, tools) for item in value]
+        found = [calls_in(item, tools, is_action=is_action) for item in value]
         return [call for calls in found for call in calls] if all(found) else []
     if isinstance(value, str):
         return calls_in_code(value, tools)
@@ -50,14 +53,18 @@ def calls_in(value: Any, tools: Schemas) -> list[Call]:
         if call := _named(key, given, tools):
             return [call]
     for held in (given[keys[each]] for each in _HOLDER_KEYS if each in keys):
-        if calls := calls_in(held, tools):
+        if calls := calls_in(held, tools, is_action=True):
             return calls
         if isinstance(held, dict) and [type(item) for item in held.values()] == [dict]:
             return [make_call(*next(iter(held.items())), tools)]  # of a tool that does not exist
     # {"click": {...}}. Beside another call, null stands for a tool that is not used.
     pairs = _without_thought(given) or _without_thought(value)
-    is_keyed = all(_spelt(name, tools) in tools for name in pairs)
-    return [make_call(name, item, tools) for name, item in pairs.items()] if is_keyed else []
+    calls = [make_call(name, item, tools) for name, item in pairs.items()]
+    if not all(call.name in tools for call in calls):
+        return []
+    # {"price": 3} is an answer, even if there is a tool of that name.
+    fit = all(c.arguments.keys() <= tools[c.name].get("properties", {}).keys() for c in calls)
+    return calls if is_action or (fit and all(type(v) is dict for v in pairs.values())) else []
 
 
 def _named(key: str, given: Record, tools: Schemas) -> Call | None:

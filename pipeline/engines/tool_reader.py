@@ -43,14 +43,16 @@ _LABEL = re.compile(
     re.I,
 )
 _LINE_END = re.compile(r"[ \t`*.;,]*(</\w+>|#.*)?\s*")
-_MENTION = re.compile(
-    r"\b(for (example|instance)|example|e\.g|such as|like (this|so)|could|would|might|either|or"
-    r"|alternatively|option \w|instead of|rather than|not|never|\w+n['’]t|called|tried|earlier"
-    r"|previous(ly)?|already|if|you can|says?|said)\b",
+_EXAMPLE = re.compile(
+    r"\b(for instance|examples?|e\.g|such as|like (this|so)|could|would|might|you can|option \w"
+    r"|alternatively|instead of|rather than|called|tried|ran|used|made|says?|said"
+    r"|(not|never|\w+n['’]t) (call|run|use|do|write))\b",
     re.I,
 )
-_CLAUSE = re.compile(r"[.!?;]\s+|\n|\b(?:so|but|now|then)\b(?!:)", re.I)
-_INTENT = re.compile(r"\b(I['’]ll|I will|I need to|let me|let['’]s|going to)\b|:\s*`?$", re.I)
+_DOUBT = re.compile(r"\b(either|or|not|never|\w+n['’]t|if|after|earlier|already|was|were)\b", re.I)
+_PLAN = r"\b(?:I['’]ll|I will|I need to|let me|let['’]s|going to)\b"
+_CLAUSE = re.compile(rf"[.!?;]\s+|\n|\b(?:so|but|now|then)\b(?!:)|(?={_PLAN})", re.I)
+_INTENT = re.compile(rf"{_PLAN}|:\s*`?$", re.I)
 _MARKUP = re.compile(r"</?(actions?|thought|think)>|^\W*(thought|actions?)\W*:[ *]*", re.I | re.M)
 _MOST_TRIES = 500  # each reads to the end of the reply at worst
 
@@ -195,7 +197,7 @@ def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
     """Return the candidates that the model makes, and not only talks about."""
     if candidates and (invented := text.find("\nObservation:", candidates[0].end)) > 0:
         candidates = [each for each in candidates if each.start < invented]
-    alone, inline = list[_Found](), list[_Found]()
+    alone, inline, in_example = list[_Found](), list[_Found](), False
     ends = [0, *(each.end for each in candidates)]
     starts = [*(each.start for each in candidates[1:]), len(text)]
     for each, since, until in zip(candidates, ends, starts, strict=False):
@@ -204,27 +206,31 @@ def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
         follows_inline = bool(inline) and inline[-1].end == since and "\n" not in lead
         is_last_on_line = _LINE_END.fullmatch(tail) and not follows_inline
         if each.is_block or (_LABEL.search(before) and is_last_on_line):
-            intro = lead.rstrip(" \n`")
+            intro = lead.rstrip(" \n`*-").removesuffix("1.").rstrip()
             if re.search(r"(^|\n)\W*(or|alternatively|option \w+)\W*$", intro, re.I):
                 return []
             is_labelled = re.search(r"\baction\W*$", intro[-20:], re.I)
-            is_mention = intro.endswith(":") and not is_labelled and _is_mention(intro)
-            if not (is_mention or lead.endswith("<tool_call>")):  # a tag that was quoted
+            is_mention = intro.endswith(":") and not is_labelled and _EXAMPLE.search(_clause(intro))
+            # It holds for the rest of a list, too.
+            in_example = bool(is_mention) or (in_example and not re.search(r"[^\W\d]", lead))
+            if not (in_example or lead.endswith("<tool_call>")):  # a tag that was quoted
                 alone.append(each)
         else:
             inline.append(each)
     if alone or len(inline) != 1:
         return alone
     start, end = inline[0][:2]
-    lead = text[max(0, start - 300) : start]
-    if _is_mention(lead) or lead.endswith("<tool_call>") or text[end:].lstrip("` ").startswith("?"):
+    lead = _clause(text[:start])
+    if _EXAMPLE.search(lead) or _DOUBT.search(lead) or lead.endswith("<tool_call>"):
         return []
     is_bare_json = text[start] in "[{" and not is_quoted(text, start, end)
-    return inline if is_bare_json or _INTENT.search(_CLAUSE.split(lead)[-1]) else []
+    is_question = text[end:].lstrip("` ").startswith("?")
+    return inline if (is_bare_json or _INTENT.search(lead)) and not is_question else []
 
 
-def _is_mention(lead: str) -> bool:
-    return bool(_MENTION.search(_CLAUSE.split(lead[-300:].replace("e.g.", "e.g"))[-1]))
+def _clause(lead: str) -> str:
+    """Return the last clause of the text before a call."""
+    return _CLAUSE.split(lead[-300:].replace("e.g.", "e.g"))[-1]
 
 
 def _read(piece: str, tools: Schemas, *, is_call: bool = False) -> tuple[list[Call], str]:
