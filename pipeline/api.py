@@ -19,7 +19,7 @@ from pipeline.report.result import Preview, Result
 from pipeline.report.summary import warnings
 from pipeline.report.text import printable
 from pipeline.runner.check.report import check_task
-from pipeline.runner.estimate.replay import estimate_task
+from pipeline.runner.estimate.task import estimate_task
 from pipeline.runner.preview import preview_task
 from pipeline.runner.start import run_task
 from pipeline.task.load import load_task
@@ -46,7 +46,7 @@ def run(config: Config, *overrides: str, **flags: Any) -> Result:
         result = run_task(task, watch)
         for warning in warnings(result):
             logging.getLogger("stepmill").warning("%s", warning)
-        return Result(result, task.run_dir)
+        return Result(result, Path(result["save_dir"]))
 
 
 async def arun(config: Config, *overrides: str, **flags: Any) -> Result:

@@ -1,4 +1,4 @@
-"""Join the results and the journals of runs with --shard."""
+"""Join the results and the journals of a run's shards or parts."""
 
 import argparse
 from pathlib import Path
@@ -12,12 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Merge the shards, and print the summary of the whole run."""
+    """Merge the shards or parts, and print the summary of the whole run."""
     from pipeline.report.progress import show_progress
     from pipeline.report.summary import summarise
-    from pipeline.runner.merge import merge_shards
+    from pipeline.runner.merge import merge_folder
 
     with show_progress():
-        whole = merge_shards(args.folder)
+        whole = merge_folder(args.folder)
     print(summarise(whole, args.folder), flush=True)
     return exit_code(whole)

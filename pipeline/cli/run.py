@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ADDRESS",
         help="run on this Ray cluster (HOST:PORT or auto); with no address, start one here",
     )
-    add_flag(parser, "shard", metavar="I/N", help="run one of N parts of the input, I from 0")
+    add_flag(parser, "shard", metavar="I/N", help="run one of N shares of the input, I from 0")
 
 
 def execute(args: argparse.Namespace) -> int:

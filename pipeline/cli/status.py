@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     """Print the run's summary."""
-    from pipeline.records.folder import current_run
     from pipeline.report.summary import summarise
+    from pipeline.runner.parts.totals import live_run
 
-    print(summarise(current_run(args.folder), args.folder))
+    print(summarise(live_run(args.folder), args.folder))
     return 0

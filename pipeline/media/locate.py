@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from pipeline.errors import ConfigError
 from pipeline.media.item import MAX_BYTES, TOO_LARGE, Unusable
 from pipeline.records.folder import read_run
+from pipeline.records.parts import PARTS
 from pipeline.records.pdf import split_page
 from pipeline.task.task import Task
 
@@ -20,7 +21,10 @@ def media_roots(task: Task) -> list[Path]:
     if folders := {os.path.dirname(file) for file in task.source.files}:
         roots.append(beside := Path(os.path.commonpath(list(map(os.path.abspath, folders)))))
         with suppress(ConfigError):  # most inputs are no run's output
-            roots += map(Path, read_run(beside).get("media_roots", ()))
+            roots += map(
+                Path,
+                read_run(beside.parent if beside.name == PARTS else beside).get("media_roots", ()),
+            )
     if task.base.media_root:
         roots = [Path(os.path.expanduser(task.base.media_root))]
     return list(dict.fromkeys(root.resolve() for root in (*roots, task.save_dir)))

@@ -64,7 +64,9 @@ def sample_media(task: Task, fields: set[tuple[str, str]], roots: list[Path]) ->
     found = []
     for _, media in islice(_references(task, fields), OPENED) if fields else ():
         if media.is_inline:
-            found.append(str(task.run_dir.resolve() / journal.NAME))
+            found.append(
+                str((task.save_dir if task.base.parts else task.run_dir).resolve() / journal.NAME)
+            )
         elif not media.is_url:
             with suppress(Unusable, OSError):
                 locate(media.files[0], roots)

@@ -18,9 +18,9 @@ def dataset_card(run: Record) -> str:
     import yaml  # only now: `stepmill --help` imports this module
 
     exports, steps = run["exports"], run["steps"]
-    splits: dict[str, dict[str, str]] = {}
+    splits: dict[str, dict[str, Any]] = {}
     for file, facts in sorted(exports.items(), key=lambda item: item[1]["split"] == "test"):
-        splits.setdefault(facts["dataset"], {})[facts["split"]] = file
+        splits.setdefault(facts["dataset"], {})[facts["split"]] = facts.get("paths", file)
     task, source = Path(run["task"]).stem, Path(run["input_file"]).name
     lines = [
         f"---\n{yaml.safe_dump(_metadata(splits), sort_keys=False)}---\n",
@@ -47,7 +47,7 @@ def dataset_card(run: Record) -> str:
     return "\n".join([*lines, "```\n"])
 
 
-def _metadata(splits: dict[str, dict[str, str]]) -> Record:
+def _metadata(splits: dict[str, dict[str, Any]]) -> Record:
     """With this, the hub and `load_dataset(FOLDER)` read the exports and no other file."""
     configs = [
         {

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.records.codec import to_line
 from pipeline.records.row import MEDIA, Record
 
 DATASET_INFO = "dataset_info.json"  # LLaMA-Factory finds and reads a file by its entry there
@@ -53,6 +55,18 @@ def tally(lines: Iterable[bytes]) -> Tally:
         if "formatting" in note:
             _merge(result.entries, note)
     return result
+
+
+def notes_of(info: Path, exports: dict[str, Record]) -> Iterator[bytes]:
+    """Yield lines whose `tally` is a finished run's `dataset_info.json` and its `exports`."""
+    entries = json.loads(info.read_bytes()).values() if info.exists() else ()
+    yield from map(to_line, entries)
+    for file, counts in exports.items():
+        facts = {key: counts[key] for key in counts if key not in ("rows", "reasoning_left_out")}
+        left_out = counts["reasoning_left_out"]
+        for is_left_out, rows in (True, left_out), (False, counts["rows"] - left_out):
+            note = {"file_name": file, "export": facts | {"reasoning_left_out": is_left_out}}
+            yield from repeat(to_line(note), rows)
 
 
 def _merge(entries: dict[str, Record], entry: Record) -> None:

@@ -19,8 +19,9 @@ from pipeline.records.journal import Journal
 from pipeline.records.last_results import LastResults
 from pipeline.records.lineage import Key
 from pipeline.records.output import UNCONVERTED, Output, is_converted
+from pipeline.records.parts import parts_in_use, refuse_if_in_use
 from pipeline.records.run_files import partial_path
-from pipeline.records.stored import check_format
+from pipeline.records.stored import check_format, replacing
 
 FORMAT = 1
 RUN_FILE = "run.json"
@@ -29,7 +30,7 @@ MEDIA_FOLDER = "media"
 SHARDS, ORDER = "shards", ".order"
 OUTCOMES = {"post": "passed", "dropped": "dropped", "failed": "failed"}  # by kind of file
 KINDS = ("mid", "post", "dropped", "failed")
-_SCRATCH, _PREVIOUS = ".scratch", "previous"
+PREVIOUS, _SCRATCH = "previous", ".scratch"
 _TEMPORARY = ""  # the stamp of a file that is never a result
 
 log = logging.getLogger("stepmill")
@@ -49,7 +50,7 @@ def is_reserved(name: str, of_steps: set[str]) -> bool:
     """Whether the runner needs this name for itself."""
     return (
         name in of_steps
-        or name in (RUN_FILE, BAD_LINES, MEDIA_FOLDER, SHARDS, _PREVIOUS)
+        or name in (RUN_FILE, BAD_LINES, MEDIA_FOLDER, SHARDS, PREVIOUS)
         or name.startswith((journal.NAME, batches.NAME))
         or ".partial" in name
     )
@@ -97,9 +98,20 @@ def read_run(folder: Path) -> dict[str, Any]:
     return run
 
 
+def write_run(folder: Path, run: dict[str, Any]) -> None:
+    """Write `run.json` alone, in a folder whose parts are running."""
+    with replacing(folder / RUN_FILE) as draft:
+        _write_json(draft, run)
+
+
+def _write_json(path: Path, run: dict[str, Any]) -> None:
+    text = json.dumps(run, indent=2, ensure_ascii=False) + "\n"
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
 def current_run(folder: Path) -> dict[str, Any]:
     """As `read_run`, for another process's run: one that died has the status `killed`."""
-    in_use = journal.is_locked(folder)
+    in_use = parts_in_use(folder) or journal.is_locked(folder)
     run = read_run(folder)
     return {**run, "status": "killed"} if run["status"] == "running" and not in_use else run
 
@@ -123,6 +135,7 @@ class RunFolder:
             raise ConfigError(
                 f"{path}: the save_dir can't be made: {error.strerror}. Choose another --save_dir."
             ) from None
+        refuse_if_in_use(path)
         self.journal = Journal(path)
         self.replies = replies or self.journal  # a preview shares those of the full run
         self.published: list[str] = []
@@ -145,14 +158,14 @@ class RunFolder:
         kept = list(last["steps"].values())[-1]["rows_out"]
         whole_rows = last.get("shard", {}).get("whole_rows", last["input_rows"])
         is_larger = whole_rows > input_rows or kept > (target or kept)
-        if is_larger and last["status"].startswith("done"):
+        if is_larger and last["status"].startswith("done") and "parts" not in last:
             names = [name for name in (*last["files"], RUN_FILE) if (self.path / name).is_file()]
             number = self._move_to_previous(names)
             log.warning(
                 "this run has fewer rows than the last, whose results for %s input rows were "
                 "moved to %s.*",
                 f"{last['input_rows']:,}",
-                self.path / _PREVIOUS / str(number),
+                self.path / PREVIOUS / str(number),
             )
 
     def clear(self) -> None:
@@ -185,12 +198,12 @@ class RunFolder:
     def _set_aside(self, path: Path) -> None:
         if not path.exists():
             return
-        place = self.path / _PREVIOUS / f"{self._move_to_previous([path.name])}.{path.name}"
+        place = self.path / PREVIOUS / f"{self._move_to_previous([path.name])}.{path.name}"
         log.warning("%s was not as a run left it, so it was moved to %s.", path, place)
 
     def _move_to_previous(self, names: list[str]) -> int:
         """Rename each file to `previous/N.NAME`, and return N: the first that is free for all."""
-        previous = self.path / _PREVIOUS
+        previous = self.path / PREVIOUS
         previous.mkdir(exist_ok=True)
         number = next(
             n
@@ -243,10 +256,14 @@ class RunFolder:
                 self._note_exports(output.tally)
 
     def _note_exports(self, tally: Tally) -> None:
-        self.exports = dict(sorted(tally.exports.items()))
         if not tally.entries:  # no file has a format that LLaMA-Factory reads
             (self.path / DATASET_INFO).unlink()
             self.published.remove(DATASET_INFO)
+        self.describe_exports(tally.exports)
+
+    def describe_exports(self, exports: dict[str, Any]) -> None:
+        """Have `save_run` write the card for these training files."""
+        self.exports = dict(sorted(exports.items()))
         if self.exports:
             self._card = SPARE_CARD if (self.path / CARD).exists() else CARD
             self._set_aside(self.path / self._card)
@@ -264,9 +281,7 @@ class RunFolder:
             for name in filter(self._last.is_same, self.published):
                 self._take_back(name)
             self._last.discard()
-        draft = self.scratch / RUN_FILE
-        text = json.dumps(run, indent=2, ensure_ascii=False) + "\n"
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        _write_json(draft := self.scratch / RUN_FILE, run)
         draft.replace(self.path / RUN_FILE)
 
     def _take_back(self, name: str) -> None:

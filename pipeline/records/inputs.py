@@ -60,6 +60,15 @@ def local_files(location: str, save_dir: Path) -> list[str]:
     return sorted(files, key=_natural)
 
 
+def file_version(name: str) -> str:
+    """Return a text that changes when a file does, without reading it. Empty if there is none."""
+    try:
+        status = os.stat(name)
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
 def hub_files(location: str) -> Iterator[Path]:
     """Download each file into the hub's cache when its turn comes."""
     from huggingface_hub import hf_hub_download, list_repo_files

@@ -151,6 +151,11 @@ class Journal:
         self.fresh_rows: int = self._one("SELECT fresh_unfinished FROM state")  # 0: none unfinished
         self._oldest = self._generation if self.fresh_rows else 0
 
+    @property
+    def generation(self) -> int:
+        """A number that grows with each `--fresh` run."""
+        return int(self._generation)
+
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
 

@@ -17,7 +17,7 @@ from pipeline.records.dataset_folder import partition_columns
 from pipeline.records.given import GivenRows
 from pipeline.records.inputs import HUB, hub_files, local_files
 from pipeline.records.lineage import Position, Seed
-from pipeline.records.readers import BadLine, Entry, read_rows
+from pipeline.records.readers import BadLine, Entry, is_image, read_rows
 from pipeline.records.readers.entries import warn_once
 from pipeline.records.row import UNANSWERED, Record, Row, field_of, is_record
 from pipeline.records.scratch import scratch_database
@@ -95,12 +95,18 @@ class Source:
     given: GivenRows | None = None  # rows from Python, in place of files
     count: int | None = None  # `base_config.rows`
     row_key: str | None = None  # the field that seeds a row, in place of its whole content
+    first: int = 0  # the position of its first row, if it is a part of the input
 
     @cached_property
     def files(self) -> list[str]:
         """The input's files on this machine, listed once so that both readings see the same."""
         is_local = self.given is None and self.count is None and not self.name.startswith(HUB)
         return local_files(self.name, self.save_dir) if is_local else []
+
+    def files_inside(self) -> set[str]:
+        """Return the names of the input files that lie in the run folder."""
+        files = (Path(file).resolve() for file in self.files if not is_image(Path(file)))
+        return {file.name for file in files if file.parent == self.save_dir.resolve()}
 
     def _entries(self) -> Iterator[tuple[str, Entry]]:
         for position in range(self.count or 0):
@@ -159,15 +165,18 @@ class Source:
         key = field_of(value["user_data"] if is_record(value) else value, self.row_key or "")
         return "" if key is None else str(key)
 
+    def content_hash(self, value: Record) -> bytes:
+        """Return the hash that seeds a row. This recipe is part of the journal's format."""
+        identity = self._key(value) if self.row_key else _content(value)
+        return hashlib.sha256(_canonical(identity).encode()).digest()[:16]
+
     def rows(self, scratch: Path, on_bad_line: OnBadLine) -> Iterator[Row]:
         """Yield the rows, each with an id and a seed."""
         # Equal rows are counted on disk, so that memory does not grow with the input.
         with closing(scratch_database(scratch)) as seen:
             seen.execute("CREATE TABLE seen (content BLOB PRIMARY KEY, n INT) WITHOUT ROWID")
-            for position, (_, _, value) in enumerate(self.values(on_bad_line)):
-                identity = self._key(value) if self.row_key else _content(value)
-                content = hashlib.sha256(_canonical(identity).encode()).digest()[:16]
-                nth = 0
+            for position, (_, _, value) in enumerate(self.values(on_bad_line), self.first):
+                content, nth = self.content_hash(value), 0
                 if not seen.execute("INSERT OR IGNORE INTO seen VALUES (?, 0)", [content]).rowcount:
                     seen.execute("UPDATE seen SET n = n + 1 WHERE content = ?", [content])
                     (nth,) = seen.execute(

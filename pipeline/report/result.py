@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pipeline.errors import ConfigError, StepmillError, nearest
-from pipeline.records.folder import MEDIA_FOLDER, OUTCOMES, RUN_FILE, stamp, step_file
+from pipeline.records.folder import MEDIA_FOLDER, OUTCOMES, RUN_FILE, read_run, stamp, step_file
+from pipeline.records.parts import result_folders
 from pipeline.records.row import Record
 from pipeline.records.run_files import open_run_file, plain_name
 from pipeline.report import notebook, tables
@@ -103,13 +104,15 @@ class Result(dict[str, Any]):
                 f"{self.folder} no longer holds this run. Give each run its own save_dir, "
                 "or read the later one with stepmill.load."
             )
-        if name in map(plain_name, self["files"]):
+        for folder in result_folders(self.folder, self):
+            run = self if folder == self.folder else read_run(folder)
             try:
-                with open_run_file(self.folder / name) as lines:
-                    yield from map(json.loads, lines)
+                if name in map(plain_name, run["files"]) or not run["status"].startswith("done"):
+                    with open_run_file(folder / name) as lines:
+                        yield from map(json.loads, lines)
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", "it is damaged")
-                raise ConfigError(f"{self.folder / name}: {cause}. Run the task again.") from None
+                raise ConfigError(f"{folder / name}: {cause}. Run the task again.") from None
 
     def _may_be_skipped(self, last: str) -> Iterator[str]:
         """The model steps up to this one that a row may have gone by."""

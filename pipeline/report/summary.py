@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.records.columns import aligned
 from pipeline.records.folder import BAD_LINES, KINDS, step_file
+from pipeline.records.parts import PARTS
 from pipeline.records.run_files import plain_name
 from pipeline.report.cascade import cascade_lines, cascade_warnings
 from pipeline.report.flow import blocks_around, in_order_of_file, is_copy
@@ -30,6 +31,7 @@ _STATUS = {
     "done_with_failures": "Done, with failed rows. The same command tries them again.",
     "interrupted": "Interrupted. The same command goes on from here.",
     "stopped": "Stopped. Once the cause is mended, the same command goes on from here.",
+    "unfinished": "Not done: run the other shards, and any that broke off again.",
     "killed": "Ended without warning. The same command goes on from here.",
 }
 
@@ -48,10 +50,15 @@ def summarise(run: dict[str, Any], folder: Path) -> str:
         "",
         _STATUS.get(run["status"], run["status"]),
     ]
+    if left := run.get("parts_left"):
+        lines.append(f"Parts left: {left:,}.")
     if run["error"]:
         lines.append(run["error"])
     if run["status"].startswith("done"):
         merge = f"Once all shards are done, run: stepmill merge {folder.parent.parent}"
+        if "parts" in run:
+            merge = f"That is for this shard's parts. For all, run: stepmill status {folder}"
+            folder = folder / PARTS / "*"
         lines += [merge] if "shard" in run else _files(run, folder)
     return printable("\n".join(lines))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import OUTCOMES, read_run, step_file
+from pipeline.records.parts import result_folders
 from pipeline.records.row import LISTS, Record
 from pipeline.records.run_files import run_file_lines
 from pipeline.report.flow import events, in_order_of_time
@@ -30,7 +31,8 @@ def _steps(folder: Path, run: dict[str, Any], row_id: str) -> Iterator[str]:
         (step, kind, record)
         for step in run["steps"]
         for kind in OUTCOMES
-        for record in _records(folder / step_file(step, kind), row_id)
+        for own in result_folders(folder, run)
+        for record in _records(own / step_file(step, kind), row_id)
     )
     before: Record = {}
     for _, visits in groupby(events(run, in_order_of_time(run, records)), lambda e: e.step):

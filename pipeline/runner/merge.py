@@ -1,10 +1,10 @@
-"""Join the folders of `--shard` runs into the folder that one run would have written."""
+"""Join the folders of shards or parts into the folder that one run would have written."""
 
 import heapq
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,40 @@ from pipeline.records.folder import (
     keep_inputs,
     shard_folder,
 )
-from pipeline.records.journal import ReadOnlyJournal
+from pipeline.records.journal import Journal, ReadOnlyJournal
 from pipeline.records.output import UNCONVERTED
 from pipeline.records.run_files import open_run_file, plain_name
+from pipeline.runner.parts.merge import MERGED, finished_parts, join_parts
+from pipeline.runner.parts.totals import live_run
 from pipeline.runner.stats.counts import COSTS, add_up
 
 _SHOWN = 50
 
 
-def merge_shards(path: Path) -> dict[str, Any]:
-    """Return the `run.json` of the whole. The shards' folders stay as they are."""
+def merge_folder(path: Path) -> dict[str, Any]:
+    """Return the `run.json` of the whole. The shards' or parts' folders stay as they are."""
+    run = {}
+    with suppress(ConfigError):
+        run = live_run(path)
+    if "parts" not in run and MERGED not in run:
+        return _merge_shards(path)
+    parts = finished_parts(path, run)
+    with closing(RunFolder(path, list(run["steps"]))) as folder, _explaining_errors(folder):
+        folder.save_run(whole := join_parts(parts, run, folder))
+    return whole
+
+
+@contextmanager
+def _explaining_errors(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise folder.journal.explain(error) from None
+    except OSError as error:
+        raise RunError(f"{error.filename or folder.path}: {error.strerror}.") from None
+
+
+def _merge_shards(path: Path) -> dict[str, Any]:
     runs = _finished(path)
     first = next(iter(runs.values()))
     allow_many_files()
@@ -38,8 +62,10 @@ def merge_shards(path: Path) -> dict[str, Any]:
         names = sorted({name for own in files.values() for name in own})
         folder.compress = any(files[shard] != set(run["files"]) for shard, run in runs.items())
         keep_inputs(path, first["shard"]["inputs"], first["steps"], folder.journal.files())
-        try:
-            journals = [locks.enter_context(closing(ReadOnlyJournal(shard))) for shard in runs]
+        with _explaining_errors(folder):
+            journals: list[Journal] = [
+                locks.enter_context(closing(ReadOnlyJournal(shard))) for shard in runs
+            ]
             folder.journal.absorb(journals)
             folder.keep_larger_run(sum(run["input_rows"] for run in runs.values()))
             folder.clear()
@@ -51,10 +77,6 @@ def merge_shards(path: Path) -> dict[str, Any]:
                     output.write(0, (), line)
             folder.publish()
             folder.save_run(whole := _whole(list(runs.values()), folder))
-        except sqlite3.Error as error:
-            raise folder.journal.explain(error) from None
-        except OSError as error:
-            raise RunError(f"{error.filename or path}: {error.strerror}.") from None
     return whole
 
 
@@ -62,7 +84,10 @@ def _finished(path: Path) -> dict[Path, dict[str, Any]]:
     found = (re.fullmatch(r"\d+-of-(\d+)", shard.name) for shard in (path / SHARDS).glob("*"))
     counts = sorted({int(match[1]) for match in found if match})
     if not counts:
-        raise ConfigError(f"{path} has no shards. Name the save_dir of runs with --shard I/N.")
+        raise ConfigError(
+            f"{path} has no shards or parts. Name the save_dir of runs with --shard I/N, "
+            "or with base_config.parts."
+        )
     if counts[1:]:
         raise ConfigError(
             f"{path / SHARDS} has shards of {' and of '.join(map(str, counts))}. "

@@ -1,14 +1,16 @@
 """Run a few rows in a folder of their own, with the journal of the full run."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
 from pipeline.engines import embedded
 from pipeline.engines.concurrency import START
 from pipeline.engines.plan import make_plan
+from pipeline.errors import ConfigError
 from pipeline.media.locate import media_roots
-from pipeline.records.folder import RunFolder
+from pipeline.records.folder import RunFolder, read_run
+from pipeline.records.parts import part_folder
 from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.run import OnProgress, Run
 from pipeline.task.fields import check_fields
@@ -30,6 +32,9 @@ def preview_task(task: Task, rows: int, on_progress: OnProgress) -> dict[str, An
         closing(RunFolder(task.save_dir, names)) as full,
         closing(RunFolder(small.save_dir, names, replies=full.journal)) as folder,
     ):
+        with suppress(ConfigError):  # the first part has the replies of the first rows
+            for name in read_run(task.save_dir).get("parts", [])[:1]:
+                full.journal.also_read(part_folder(task.save_dir, name))
         small, notes = assign_namespaces(small, full.journal)
         full.journal.write_notes(notes)
         run = Run(

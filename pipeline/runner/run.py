@@ -4,7 +4,7 @@ import asyncio
 import errno
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from pipeline.runner.event_loop import run_on_own_loop
 from pipeline.runner.executors.local import LocalExecutor
 from pipeline.runner.executors.protocol import ExecutorFactory
 from pipeline.runner.shutdown import Shutdown
+from pipeline.runner.stats.counts import RunStats
 from pipeline.task.task import Task
 
 OnProgress = Callable[[dict[str, Any]], None]  # gets what `run.json` would hold now
@@ -56,35 +57,36 @@ class Run:
         return run_on_own_loop(lambda shutdown: self._execute(shutdown, on_progress))
 
     async def _execute(self, shutdown: Shutdown, on_progress: OnProgress) -> dict[str, Any]:
+        self.set_up(shutdown, CostTracker(self._task, shutdown))
+        shutdown.on_stop = self.state.executor.pause
+        if error := await self.run_to_end(on_progress):
+            raise error
+        return self.report()
+
+    def set_up(self, shutdown: Shutdown, costs: CostTracker) -> None:
+        """Make the executor. This and `run_to_end` are `execute`, for a loop that runs several."""
         task, folder, roots = self._task, self._folder, self._roots
-        segments = compile_task(task, self._plan.phases)
-        self._costs = CostTracker(task, shutdown)
-        cache = JournalCache(folder.replies, task.save_dir, shutdown, self._costs)
+        segments, self._costs = compile_task(task, self._plan.phases), costs
+        cache = JournalCache(folder.replies, task.save_dir, shutdown, costs)
         executor = self._make_executor(task, self._plan, roots, cache, shutdown)
-        shutdown.on_stop = executor.pause
         rows, results = self._summary.rows, ResultStore(cache)
         self.state = RunState(task, segments, rows, folder, roots, executor, shutdown, results)
 
-        work = asyncio.create_task(shutdown.guard(self._work))
-        others = [
-            asyncio.create_task(shutdown.guard(self._tick, on_progress)),
-            asyncio.create_task(shutdown.stopping.wait()),
-        ]
-        await asyncio.wait([work, *others], return_when=asyncio.FIRST_COMPLETED)
-        self._error = None if work.done() else shutdown.cause
-        while self._error and executor.in_flight and time.monotonic() < shutdown.deadline:
-            await asyncio.sleep(0.02)
-        for running in (work, *others):
-            running.cancel()
-        await asyncio.wait([work, *others])
+    async def run_to_end(self, on_progress: OnProgress) -> BaseException | None:
+        """Run all rows, and save `run.json`. Return what stopped the run, if anything did."""
+        executor = self.state.executor
+        self._error = await wait_for_end(
+            self.state.shutdown,
+            self._work,
+            lambda: self._tick(on_progress),
+            lambda: executor.in_flight,
+        )
         try:
             self._conclude()
         finally:
             await executor.close()
         on_progress(self.report())
-        if self._error:
-            raise self._error
-        return self.report()
+        return self._error
 
     async def _work(self) -> None:
         self._folder.compress = self._task.base.compress
@@ -127,27 +129,7 @@ class Run:
     def _explained(self, error: BaseException) -> BaseException:
         if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
             return self._folder.journal.explain(error)
-        if isinstance(error, BudgetReached):
-            return RunError(
-                f"{error}\nRows left: {self._rows_left()}. The same command goes on, with a new "
-                "budget; `stepmill estimate` says what the rest would cost."
-            )
-        if not isinstance(error, OSError):
-            return error
-        remedy = " Free some space on the disk." if error.errno in _DISK_FULL else ""
-        return RunError(
-            f"{error.filename or self._folder.path}: {error.strerror or error}.{remedy}"
-        )
-
-    def _rows_left(self) -> str:
-        run, left = self.report(), []
-        arriving = run["input_rows"]
-        for name in (step.name for step in self._task.top_level):
-            counts = run["steps"][name]
-            if (rows := arriving - counts["passed"] - counts["dropped"] - counts["failed"]) > 0:
-                left.append(f'{rows:,} from step "{name}" on')
-            arriving = counts["rows_out"]
-        return ", ".join(left)
+        return explain_stop(error, self._task, self.report())
 
     def report(self) -> dict[str, Any]:
         """Return what `run.json` holds at this moment."""
@@ -155,7 +137,7 @@ class Run:
 
     def own_report(self) -> dict[str, Any]:
         """Return that, without what earlier passes of a batch run have bought."""
-        task, state, given = self._task, self.state, self._task.source.given
+        task, state, folder = self._task, self.state, self._folder
         for delta in state.executor.take_progress():
             state.stats.add(delta)
         shard = {
@@ -163,30 +145,103 @@ class Run:
             "inputs": sorted(self._folder.inputs),
             "whole_rows": self._summary.rows,
         }
-        return {
-            "format": FORMAT,
+        own = {
             "status": self._status,
             "error": str(self._error) if isinstance(self._error, StepmillError) else None,
-            "task": task.name,
-            "input_file": task.source.name,
-            **({"input_types": given.types} if given and given.types else {}),
             "input_rows": min(state.input_rows, self._summary.rows),
-            "target": task.options.target,
-            **self._costs.report(),
-            "bad_lines": self._summary.bad_lines,
-            "save_dir": str(self._folder.path),
-            "media_roots": list(map(str, self._roots)),
-            "files": sorted(self._folder.published),
-            **({"exports": self._folder.exports} if self._folder.exports else {}),
+            "files": sorted(folder.published),
+            **({"exports": folder.exports} if folder.exports else {}),
             **({"shard": shard} if task.options.shard else {}),
-            "steps": {
-                step.name: {
-                    "label": step.spec.name or step.name,
-                    "model": step.model and step.model.id,
-                    **task.structure(step),
-                    **state.stats.steps[step.name].report(),
-                    **self._costs.report_step(step),
-                }
-                for step in task.steps
-            },
         }
+        run = _report(task, self._summary, folder.path, self._roots, state.stats, self._costs)
+        steps = run.pop("steps")
+        return run | own | {"steps": steps}
+
+
+def blank_report(
+    task: Task, summary: InputSummary, folder: Path, roots: list[Path]
+) -> dict[str, Any]:
+    """Return what `run.json` holds before the first row."""
+    stats, costs = RunStats(task.steps, ()), CostTracker(task, Shutdown())
+    return _report(task, summary, folder, roots, stats, costs)
+
+
+def _report(
+    task: Task,
+    summary: InputSummary,
+    folder: Path,
+    roots: list[Path],
+    stats: RunStats,
+    costs: CostTracker,
+) -> dict[str, Any]:
+    given = task.source.given
+    return {
+        "format": FORMAT,
+        "status": "running",
+        "error": None,
+        "task": task.name,
+        "input_file": task.source.name,
+        **({"input_types": given.types} if given and given.types else {}),
+        "input_rows": summary.rows,
+        "target": task.options.target,
+        **costs.report(),
+        "bad_lines": summary.bad_lines,
+        "save_dir": str(folder),
+        "media_roots": list(map(str, roots)),
+        "files": [],
+        "steps": {
+            step.name: {
+                "label": step.spec.name or step.name,
+                "model": step.model and step.model.id,
+                **task.structure(step),
+                **stats.steps[step.name].report(),
+                **costs.report_step(step),
+            }
+            for step in task.steps
+        },
+    }
+
+
+async def wait_for_end(
+    shutdown: Shutdown,
+    work: Callable[[], Awaitable[None]],
+    tick: Callable[[], Awaitable[None]],
+    in_flight: Callable[[], int],
+) -> BaseException | None:
+    """Await `work`, with `tick` beside it. After a stop, wait for replies and return the cause."""
+    main = asyncio.create_task(shutdown.guard(work))
+    others = [
+        asyncio.create_task(shutdown.guard(tick)),
+        asyncio.create_task(shutdown.stopping.wait()),
+    ]
+    await asyncio.wait([main, *others], return_when=asyncio.FIRST_COMPLETED)
+    error = None if main.done() else shutdown.cause
+    while error and in_flight() and time.monotonic() < shutdown.deadline:
+        await asyncio.sleep(0.02)
+    for running in (main, *others):
+        running.cancel()
+    await asyncio.wait([main, *others])
+    return error
+
+
+def explain_stop(error: BaseException, task: Task, run: dict[str, Any]) -> BaseException:
+    """Return the error to show for what has stopped a run, whose `run.json` is `run`."""
+    if isinstance(error, BudgetReached):
+        return RunError(
+            f"{error}\nRows left: {_rows_left(task, run)}. The same command goes on, with a new "
+            "budget; `stepmill estimate` says what the rest would cost."
+        )
+    if not isinstance(error, OSError):
+        return error
+    remedy = " Free some space on the disk." if error.errno in _DISK_FULL else ""
+    return RunError(f"{error.filename or run['save_dir']}: {error.strerror or error}.{remedy}")
+
+
+def _rows_left(task: Task, run: dict[str, Any]) -> str:
+    arriving, left = run["input_rows"], []
+    for name in (step.name for step in task.top_level):
+        counts = run["steps"][name]
+        if (rows := arriving - counts["passed"] - counts["dropped"] - counts["failed"]) > 0:
+            left.append(f'{rows:,} from step "{name}" on')
+        arriving = counts["rows_out"]
+    return ", ".join(left)

@@ -10,12 +10,12 @@ from pipeline.media.locate import media_roots
 from pipeline.media.survey import sample_media
 from pipeline.records import batches, journal
 from pipeline.records.folder import RunFolder, keep_inputs
-from pipeline.records.readers import is_image
 from pipeline.records.source import InputSummary
-from pipeline.runner.cache.changes import LAST_RUN, describe_run, warn_of_misses
 from pipeline.runner.cache.namespaces import assign_namespaces
+from pipeline.runner.cache.opening import begin_fresh, compare_with_last_run, end_run
 from pipeline.runner.executors.local import LocalExecutor
 from pipeline.runner.executors.protocol import ExecutorFactory
+from pipeline.runner.parts.marks import read_marks, retire
 from pipeline.runner.run import OnProgress, Run
 from pipeline.task.fields import check_fields
 from pipeline.task.markers import OutputFile
@@ -26,6 +26,10 @@ log = logging.getLogger("stepmill")
 
 def run_task(task: Task, on_progress: OnProgress) -> dict[str, Any]:
     """Run a loaded task, and return what its `run.json` holds."""
+    if task.base.parts:
+        from pipeline.runner.parts.start import run_in_parts
+
+        return run_in_parts(task, on_progress)
     with ExitStack() as stack:
 
         def lock_folder() -> RunFolder:
@@ -37,7 +41,7 @@ def run_task(task: Task, on_progress: OnProgress) -> dict[str, Any]:
             return folder
 
         # A folder in use is refused before a long input is read; a new one is made only after.
-        names, inputs = [step.name for step in task.steps], _inputs_inside(task)
+        names, inputs = [step.name for step in task.steps], task.source.files_inside()
         has_run = any((path / journal.NAME).exists() for path in (task.run_dir, task.save_dir))
         folder = lock_folder() if has_run else None
         earlier = folder.journal.files() if folder else ()
@@ -57,13 +61,9 @@ def run_task(task: Task, on_progress: OnProgress) -> dict[str, Any]:
         folder.inputs = inputs
         folder.keep_larger_run(summary.rows, task.options.target)
         folder.journal.write_notes(notes)
-        size = min(summary.rows, task.options.target or summary.rows)
-        _begin_fresh(task, size, folder.journal)
-        described, last = describe_run(task), folder.journal.read_note(LAST_RUN)
-        if not last:
-            folder.journal.write_notes({LAST_RUN: described})
-        elif not folder.journal.fresh_rows:
-            warn_of_misses(task, last, described)
+        _take_over_parts(task, folder)
+        begin_fresh(task, summary.rows, folder.journal)
+        notes = compare_with_last_run(task, folder.journal)
 
         def make_run(task: Task, make_executor: ExecutorFactory) -> Run:
             return Run(task, summary, plan, folder, roots, make_executor)
@@ -74,23 +74,21 @@ def run_task(task: Task, on_progress: OnProgress) -> dict[str, Any]:
             result = run_in_passes(task, folder, make_run, on_progress)
         else:
             result = make_run(task, make_executor).execute(on_progress)
-        folder.journal.write_notes({LAST_RUN: described})
-        # A few rows of a large fresh run don't finish it.
-        if result["status"] == "done" and max(size, 1) >= folder.journal.fresh_rows:
-            folder.journal.end_fresh()
+        end_run(task, summary.rows, result["status"], notes, folder.journal)
         return result
 
 
-def _begin_fresh(task: Task, size: int, replies: journal.Journal) -> None:
-    if task.options.end_fresh:
-        replies.end_fresh()
-    if replies.fresh_rows:
-        log.info(
-            "Going on with the --fresh run that did not finish, so no older reply is used. "
-            "--end_fresh gives it up."
+def _take_over_parts(task: Task, folder: RunFolder) -> None:
+    """Keep the replies that an earlier run in parts has bought."""
+    names = list(read_marks(task.save_dir))
+    if not task.options.shard:
+        retire(task.save_dir, names, folder.journal)
+    elif names:
+        log.warning(
+            "shards without base_config.parts don't find the replies of the parts in %s, unless "
+            "those were merged. Ctrl-C stops the run.",
+            task.save_dir,
         )
-    if task.options.fresh:
-        replies.start_fresh(size)
 
 
 def _prepare_ray(
@@ -102,9 +100,3 @@ def _prepare_ray(
     # Functions choose the media, so only a dry run shows which files each worker must see.
     media = sample_media(task, media_fields(task, dry_run(task, summary)), roots)
     return prepare_cluster(task, roots, media, stack)
-
-
-def _inputs_inside(task: Task) -> set[str]:
-    """The names of the input files that lie in the run folder."""
-    files = (Path(file).resolve() for file in task.source.files if not is_image(Path(file)))
-    return {file.name for file in files if file.parent == task.save_dir.resolve()}

@@ -32,11 +32,11 @@ def source_of(code: CodeType | None) -> str | None:
         return None
     with suppress(OSError):
         return inspect.getsource(code)
-    return _compiled(code)  # typed at a prompt, or sent to a Ray worker from a notebook
+    return compiled(code)  # typed at a prompt, or sent to a Ray worker from a notebook
 
 
-def _compiled(value: Any) -> str:
-    """Leaves out the code's file, whose name differs between two notebook kernels."""
+def compiled(value: Any) -> str:
+    """Return bytecode as text, less its file, whose name differs between two notebook kernels."""
     if isinstance(value, CodeType):
-        return str([value.co_code.hex(), value.co_names, *map(_compiled, value.co_consts)])
+        return str([value.co_code.hex(), value.co_names, *map(compiled, value.co_consts)])
     return str(sorted(map(repr, value))) if isinstance(value, frozenset) else repr(value)

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import NO_LIMIT, ConfigError, nearest
 from pipeline.records.given import GivenRows
-from pipeline.records.inputs import HUB
+from pipeline.records.inputs import HUB, file_version
 from pipeline.records.source import Source
 from pipeline.task.blocks import flatten_blocks
 from pipeline.task.cascade import with_small_steps
@@ -20,6 +20,7 @@ from pipeline.task.from_dict import dict_document, script_path
 from pipeline.task.imports import Importer
 from pipeline.task.options import Options
 from pipeline.task.overrides import apply_overrides, resolve_references
+from pipeline.task.reads import watching_reads
 from pipeline.task.roles import Roles
 from pipeline.task.spec import BaseConfig, StepSpec
 from pipeline.task.steps import StepBuilder
@@ -56,9 +57,12 @@ def load_task(config: str | Mapping[str, Any], overrides: Iterable[str], options
     specs = _step_specs(document)
     roles = Roles(base, specs.values(), options, document)
     importer = Importer(beside, objects=document.objects)
-    steps = _build_steps(specs, StepBuilder(document, roles, importer), document)
+    reads: dict[str, str] = {}
+    watching = watching_reads(lambda path: reads.update({path: file_version(path)}))
+    with watching if base.parts else nullcontext():
+        steps = _build_steps(specs, StepBuilder(document, roles, importer), document)
     steps = with_small_steps(steps, roles, options, document)
-    _refuse_barriers(steps, options, document)
+    _refuse_barriers(steps, base, options, document)
     if options.budget is not None and not document.problems:
         _require_prices(steps, base, document)
     if base.media_root and not Path(os.path.expanduser(base.media_root)).is_dir():
@@ -68,6 +72,10 @@ def load_task(config: str | Mapping[str, Any], overrides: Iterable[str], options
     save_dir = Path(os.path.expanduser(base.save_dir or f"output/{Path(name).stem}"))
     source = _source(base, options, save_dir, document)
     task = Task(name, base, options, steps, source, save_dir, document, tuple(importer.folders))
+    task = replace(task, reads=tuple(reads.items()))
+    if base.parts and task.uses_batches:
+        why = "parts can't go with batch: true, whose passes take all rows."
+        document.complain((BASE, "parts"), f"{why} Remove one, or run a task for each file.")
     if document.problems and source.name and not source.name.startswith(HUB):
         # A glance at the rows, so that wrong field names come with the other mistakes.
         with suppress(ConfigError):
@@ -107,7 +115,9 @@ def _source(base: BaseConfig, options: Options, save_dir: Path, document: Docume
     return Source(name, save_dir, options.limit, skip, given, count, base.row_key)
 
 
-def _refuse_barriers(steps: tuple[Step, ...], options: Options, document: Document) -> None:
+def _refuse_barriers(
+    steps: tuple[Step, ...], base: BaseConfig, options: Options, document: Document
+) -> None:
     if options.target and options.shard:
         document.problems.append((0, "--target counts all rows, so it can't go with --shard."))
     for step in steps:
@@ -115,7 +125,7 @@ def _refuse_barriers(steps: tuple[Step, ...], options: Options, document: Docume
             if options.target and function.form == "file":
                 why = f"--target can't tell when to stop, since {function.name} needs all rows."
                 document.complain((step.name, "pp_func"), f"{why} Use --limit.")
-            if options.shard and function.form in ("file", "stream"):
+            if options.shard and not base.parts and function.form in ("file", "stream"):
                 why = f"{function.name} needs all rows, and a shard has only some."
                 remedy = "Use --ray, or move it to a second task that reads the merged results."
                 document.complain((step.name, "pp_func"), f"{why} {remedy}")

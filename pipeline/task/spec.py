@@ -121,6 +121,12 @@ class Role(Service):
     )
 
 
+def _parts(value: Any) -> Any:
+    if not (value in (None, "file") or (type(value) is int and value > 0)):
+        raise PydanticCustomError("parts", "should be file, or a number of rows such as 100000")
+    return value
+
+
 class Ray(Section):
     """For a run with `--ray`."""
 
@@ -147,6 +153,11 @@ class BaseConfig(Service):
     )
     models: Mapping = Field(
         default={}, description="Roles: each a model's name, or the keys of a role."
+    )
+    parts: Annotated[Literal["file"] | int | None, BeforeValidator(_parts)] = Field(
+        default=None,
+        description="Run the input in parts: one for each `file`, or of this many rows. "
+        "See scale.md.",
     )
     step_files: Literal["all", "last"] = Field(
         default="all", description="`last` writes no `_mid`, and `_post` for the last step only."

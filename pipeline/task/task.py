@@ -88,6 +88,7 @@ class Task:
     document: Document  # to say where a mistake is that only the input shows
     code: tuple[Path, ...] = ()  # the folders that its functions are imported from
     input_names: frozenset[str] = frozenset()  # the input's fields and steps, once it is scanned
+    reads: tuple[tuple[str, str], ...] = ()  # with parts: what its code read on import, by version
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

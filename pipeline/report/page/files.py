@@ -12,14 +12,17 @@ import orjson
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import KINDS, RUN_FILE, current_run, step_file
+from pipeline.records.parts import result_folders
 from pipeline.records.row import Record, is_record
-from pipeline.records.run_files import open_run_file, reading_errors
+from pipeline.records.run_files import find_run_file, open_run_file, reading_errors
 
 _RUN_KEYS = {"task", "error", "input_file", "input_rows", "bad_lines", "media_roots"}
 COUNTS = (
     *("rows_in", "passed", "dropped", "failed", "rows_out"),
     *("requests", "cached", "truncated", "prompt_tokens", "completion_tokens"),
 )
+_PART_BYTES = 2**40  # an offset is so much further for each part before its own
+_MOST_OPEN = 32  # of the parts' files
 
 
 class RecordLocation(NamedTuple):
@@ -32,24 +35,39 @@ class RecordLocation(NamedTuple):
 
 
 class RunFiles:
-    """A run's step files, held open because a run that is still going renames them."""
+    """A run's step files, held open because a run that is still going renames them.
+
+    Those of parts are too many for that, and are opened when they are read.
+    """
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self.folder, self.run = folder, _checked_run(folder)
         self.steps: list[str] = list(self.run["steps"])
         self.finished: bool = self.run["status"].startswith("done")
-        self._files: dict[tuple[str, str], tuple[BinaryIO, float]] = {}
+        self._folders = result_folders(folder, self.run)
+        self._files: dict[tuple[int, str, str], BinaryIO] = {}  # by folder, step and kind
+        self._ends: dict[tuple[str, str], float] = {}
+        stack.callback(lambda: [file.close() for file in self._files.values()])
         for step in reversed(self.steps):  # so that a growing run has each row's earlier records
             for kind in reversed(KINDS):
-                with reading_errors(), suppress(FileNotFoundError):
-                    file = open_run_file(folder / step_file(step, kind), partial=True)
-                    stack.enter_context(file)
-                    end = math.inf if self.finished else file.seek(0, os.SEEK_END)
-                    self._files[step, kind] = file, end
+                paths = (own / step_file(step, kind) for own in self._folders)
+                if "parts" in self.run:
+                    if any(find_run_file(path, partial=True) for path in paths):
+                        self._ends[step, kind] = math.inf
+                elif file := self._open(0, step, kind):
+                    self._files[0, step, kind] = file
+                    with reading_errors():
+                        end = math.inf if self.finished else file.seek(0, os.SEEK_END)
+                    self._ends[step, kind] = end
+
+    def _open(self, number: int, step: str, kind: str) -> BinaryIO | None:
+        with reading_errors(), suppress(FileNotFoundError):
+            return open_run_file(self._folders[number] / step_file(step, kind), partial=True)
+        return None
 
     def has(self, step: str, kind: str) -> bool:
         """Return whether the step has a file of this kind: mid, post, dropped or failed."""
-        return (step, kind) in self._files
+        return (step, kind) in self._ends
 
     @property
     def ends_only(self) -> bool:
@@ -60,23 +78,34 @@ class RunFiles:
 
     def scan(self, step: str, kind: str) -> Iterator[tuple[int, int, Record]]:
         """Yield each record with its offset and size. One that is half written is left out."""
-        if not self.has(step, kind):
-            return
-        (file, end), offset = self._files[step, kind], 0
-        file.seek(0)
-        with reading_errors():
-            for line in file:
-                if offset >= end:
-                    return
-                if record := _parse_quickly(line):
-                    yield offset, len(line), record
-                offset += len(line)
+        for number in range(len(self._folders)) if self.has(step, kind) else ():
+            with ExitStack() as stack, reading_errors():
+                if "parts" not in self.run:
+                    file = self._files[number, step, kind]
+                elif opened := self._open(number, step, kind):
+                    file = stack.enter_context(opened)
+                else:
+                    continue
+                offset, end = file.seek(0), self._ends[step, kind]
+                for line in file:
+                    if offset >= end:
+                        return
+                    if record := _parse_quickly(line):
+                        yield number * _PART_BYTES + offset, len(line), record
+                    offset += len(line)
 
     def fetch(self, location: RecordLocation, *, exact: bool = True) -> Record | None:
         """Read one record. Without `exact`, a very long integer may become a float."""
-        file, _ = self._files[location.step, location.kind]
+        number, offset = divmod(location.offset, _PART_BYTES)
+        if (key := (number, location.step, location.kind)) not in self._files:
+            if len(self._files) >= _MOST_OPEN:
+                self._files.pop(next(iter(self._files))).close()
+            if not (opened := self._open(*key)):
+                return None
+            self._files[key] = opened
+        file = self._files[key]
         scanned = file.tell()
-        file.seek(location.offset)
+        file.seek(offset)
         line = file.read(location.size)
         file.seek(scanned)
         return _parse(line) if exact else _parse_quickly(line)

@@ -72,7 +72,7 @@ class JournalCache:
         try:
             reply = self._journal.find(*key)
         except sqlite3.Error as error:  # raised, an agent would take it for a failing tool
-            self._shutdown.stop(error)
+            self._shutdown.stop(self._journal.explain(error))
             return self._loop.create_future()
         if reply and (accept is None or accept(reply)):
             return reply
@@ -95,7 +95,7 @@ class JournalCache:
         try:
             return [self._journal.find(*key) for key in keys]
         except sqlite3.Error as error:  # nothing is sent once the run is stopping
-            self._shutdown.stop(error)
+            self._shutdown.stop(self._journal.explain(error))
             return [None] * len(keys)
 
     def add(self, key: RequestKey, reply: Reply) -> None:
@@ -111,7 +111,7 @@ class JournalCache:
         try:
             self._journal.commit()
         except sqlite3.Error as error:
-            self._shutdown.stop(error)
+            self._shutdown.stop(self._journal.explain(error))
 
     async def store_media(self, data_url: str) -> str:
         """See `ReplyCache.store_media`."""

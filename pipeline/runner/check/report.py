@@ -6,6 +6,7 @@ from pipeline.errors import ConfigError, RunError, need_extras
 from pipeline.media.survey import OPENED, survey_media
 from pipeline.records.inputs import HUB
 from pipeline.runner.check.dry_run import ROWS, Findings, dry_run, media_fields
+from pipeline.runner.check.parts import part_notes
 from pipeline.task.fields import check_fields
 from pipeline.task.task import Task
 
@@ -20,7 +21,7 @@ def check_task(task: Task) -> list[str]:
     served = dict.fromkeys(step.model for step in task.steps if step.model and step.model.endpoints)
     lines += [describe_service(model, task) for model in served]
     lines += [*plan.describe(), f"Model loads: {plan.loads}."]
-    lines += [f"Warning: {text}" for text in plan.warnings]
+    lines += [*part_notes(task, plan), *(f"Warning: {text}" for text in plan.warnings)]
     if obstacle := plan.obstacle or _missing_engine(plan):
         lines.append(f"On this machine the run would stop: {obstacle}")
     if any(step.model for step in task.steps):

@@ -13,42 +13,36 @@ from pipeline.records.folder import RunFolder, read_run
 from pipeline.records.journal import ReadOnlyJournal
 from pipeline.records.row import Row
 from pipeline.records.source import InputSummary
-from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.driver.barrier import BarrierFailure
 from pipeline.runner.estimate.misses import MISSING, Misses
-from pipeline.runner.estimate.scale import scale_up
 from pipeline.runner.run import Run
-from pipeline.task.fields import check_fields
 from pipeline.task.functions import Function
 from pipeline.task.task import Step, Task
 
 
-def estimate_task(task: Task) -> dict[str, Any]:
-    """Return `{"steps": {NAME: figures}}`: what a run with the same arguments would buy."""
-    if task.options.target:
-        raise ConfigError(
-            "estimate takes no target, since replies decide how many rows that needs. Use limit."
-        )
-    with closing(ReadOnlyJournal(task.run_dir)) as journal, journal.explaining_errors():
-        if task.options.shard:
-            journal.also_read(task.save_dir)
-        summary = task.source.scan()
-        task, _ = assign_namespaces(check_fields(task, summary), journal)
-        if task.options.end_fresh:
-            journal.end_fresh()
-        if task.options.fresh:
-            journal.start_fresh(summary.rows)
-        run, misses = _replay(task, summary, journal)
+def follow_fresh(
+    task: Task, rows: int, journal: ReadOnlyJournal, *, is_going_on: bool = True
+) -> None:
+    """Hide the replies that `--fresh` would. A part's journal `is_going_on` if its run's is."""
+    if task.options.end_fresh or not is_going_on:
+        journal.end_fresh()
+    if task.options.fresh:
+        journal.start_fresh(rows)
+
+
+def earlier_runs(task: Task) -> list[dict[str, Any]]:
+    """Return the `run.json` of each run that may tell how long replies are."""
     earlier = []
     for folder in dict.fromkeys((task.run_dir, task.save_dir, task.save_dir / "preview")):
         with suppress(ConfigError):
             earlier.append(read_run(folder))
-    return {"steps": scale_up(task, run, misses, earlier)}
+    return earlier
 
 
-def _replay(
+def replay(
     task: Task, summary: InputSummary, journal: ReadOnlyJournal
 ) -> tuple[dict[str, Any], Misses]:
+    """Return the `run.json` of a run that sends nothing, and the requests that it lacked."""
     misses, names = Misses(journal), [step.name for step in task.steps]
     with tempfile.TemporaryDirectory() as name:
         trial = replace(
@@ -69,7 +63,7 @@ def _replay(
                     raise
     # The function may have failed only because rows are missing, so all rows wait for it.
     held = task.map_steps(lambda step: _without_barriers(step) if step.name == failed else step)
-    return _replay(held, summary, journal)
+    return replay(held, summary, journal)
 
 
 def _without_barriers(step: Step) -> Step:

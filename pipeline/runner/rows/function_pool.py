@@ -1,6 +1,7 @@
 """Run users' functions in threads or processes, so that a slow one stalls no request."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext, suppress
@@ -38,6 +39,7 @@ class FunctionPool:
         self._loop = asyncio.get_running_loop()
         self._options = {function: function.options for function in functions if function.options}
         self._processes = FunctionProcesses(f for f, o in self._options.items() if o.processes)
+        self._owns_processes = True
         # By options, so that two steps with one function share its limit.
         self._limits: dict[CallOptions, asyncio.Semaphore] = {}
         self.capacity = THREADS  # how many calls may run at once
@@ -67,9 +69,17 @@ class FunctionPool:
         self._queued.setdefault(method, []).append((future, rows))
         return future
 
+    def sharing_limits(self, initializer: Callable[[], None], watchdog: Watchdog) -> "FunctionPool":
+        """Return a pool with threads of its own, which has this one's limits and processes."""
+        pool = copy.copy(self)
+        pool._threads = FunctionThreads(self.capacity, initializer, watchdog)
+        pool._queued, pool._owns_processes = {}, False
+        return pool
+
     def close(self) -> None:
         """Start no more calls, and don't wait for those that are running."""
-        self._processes.close()
+        if self._owns_processes:
+            self._processes.close()
         self._threads.close()
 
     async def _call_with_options(self, function: Function, method: _Method, rows: _Rows) -> Any:

@@ -6,6 +6,7 @@ const STATUS = {
   running: ["waiting", "Still running: this is what it had written"],
   interrupted: ["dropped", "Interrupted"],
   stopped: ["failed", "Stopped"],
+  unfinished: ["waiting", "Some shards have not run"],
   killed: ["failed", "Ended without warning"],
 };
 const CHANGES = {

@@ -1,4 +1,4 @@
-"""Keep Ray workers running, and let each take row trees from one queue as it has room.
+"""Keep Ray workers running, and let each take row trees, or parts, from one queue as it has room.
 
 Ray places the workers, notices their loss, and carries the messages.
 """
@@ -9,6 +9,7 @@ import math
 import time
 from collections import deque
 from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -16,18 +17,21 @@ from ray.exceptions import RayError, RayTaskError
 from pipeline.engines.plan import Phase
 from pipeline.errors import RunError
 from pipeline.runner.cache.replies import JournalCache
+from pipeline.runner.cost.tracker import CostTracker
 from pipeline.runner.executors.protocol import WorkItem
 from pipeline.runner.executors.ray import layout
 from pipeline.runner.executors.ray.job import Job
 from pipeline.runner.executors.ray.messages import EnterPhase, Pause, ToWorker
-from pipeline.runner.executors.ray.worker import Worker
-from pipeline.runner.executors.ray.worker_handle import PendingTree, WorkerHandle
+from pipeline.runner.executors.ray.worker import BaseWorker, Worker
+from pipeline.runner.executors.ray.worker_handle import DriverSide, PendingWork, WorkerHandle
 from pipeline.runner.rows.tree import TreeResult
 from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown, wait_for_cancel
 from pipeline.runner.stats.counts import StatsDelta
 from pipeline.task.task import Task
 
+W = TypeVar("W")
+R = TypeVar("R")
 MOST_LOSSES = 4
 _FIRST_WINDOW = 512
 _START_SECONDS = 20  # for so long, rows are kept back for the workers that are still starting
@@ -42,18 +46,25 @@ _SILENT = (
 log = logging.getLogger("stepmill")
 
 
-class RayExecutor:
-    """An `Executor` whose trees run in Ray workers. A lost worker's trees are run again."""
+class WorkerPool(Generic[W, R]):
+    """Ray workers that turn work of type W into results of type R. Lost work is run again."""
 
-    final_burst = 0
+    _worker: type[BaseWorker[Any]]
+    _noun: str  # for its work, in messages
 
     def __init__(
-        self, task: Task, shape: layout.Layout, job: Job, cache: JournalCache, shutdown: Shutdown
+        self,
+        task: Task,
+        shape: layout.Layout,
+        job: Job,
+        shutdown: Shutdown,
+        account: CostTracker,
+        cache: JournalCache | None = None,
     ) -> None:
         self._task, self._shape, self._job = task, shape, ray.put(job)
-        self._cache, self._shutdown, self._logged = cache, shutdown, set[str]()
-        self._actor = ray.remote(Worker).options(**layout.resources(task, shape.gpus))
-        self._queue: deque[PendingTree] = deque()
+        self._driver, self._shutdown = DriverSide(shutdown, account, cache), shutdown
+        self._actor = ray.remote(self._worker).options(**layout.resources(task, shape.gpus))
+        self._queue: deque[PendingWork] = deque()
         self._workers: list[WorkerHandle] = []  # those that have started
         self._supervisors: list[asyncio.Task[None]] = []  # one for each worker that is wanted
         self._sharing, self._began = asyncio.Lock(), time.monotonic()
@@ -62,17 +73,14 @@ class RayExecutor:
         self.window_size = 2 * _FIRST_WINDOW * len(self._supervisors)
         self._watcher = asyncio.create_task(shutdown.guard(self._watch))
 
-    async def run(self, work: WorkItem, window: Window) -> TreeResult:
-        """Queue a tree for the next worker with room, which has a window of its own."""
-        self._queue.append(tree := PendingTree(work, asyncio.get_running_loop().create_future()))
+    async def _submit(self, work: W) -> R:
+        """Queue work for the next worker with room."""
+        done: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._queue.append(PendingWork(work, done))
         self._unfinished += 1
-        result = await tree.done
+        result = await done
         self._unfinished -= 1
         return result
-
-    def take_progress(self) -> list[StatsDelta]:
-        """Return nothing: an unfinished tree may be lost and run again, and must count once."""
-        return []
 
     async def _watch(self) -> None:
         warned = False
@@ -99,7 +107,7 @@ class RayExecutor:
         """Start one worker, and another whenever it is lost."""
         failed_starts = 0
         while not self._shutdown.cause:
-            worker = WorkerHandle(self._actor.remote(), self._cache, self._shutdown, self._logged)
+            worker = WorkerHandle(self._actor.remote(), self._driver)
             try:
                 if problem := await worker.actor.start.remote(self._job):
                     raise RunError(f"a Ray worker can't start: {problem}")
@@ -134,10 +142,10 @@ class RayExecutor:
                 elif not worker.is_busy:
                     await self._leave_out(worker)
                 continue
-            # No more than its part of all the trees, so that a short input is spread too.
-            part = math.ceil(self._unfinished / count)
+            # No more than its share of all the work, so that a short input is spread too.
+            share = math.ceil(self._unfinished / count)
             for _ in range(
-                min(len(self._queue), min(worker.window_size, part) - len(worker.trees))
+                min(len(self._queue), min(worker.window_size, share) - len(worker.work))
             ):
                 worker.assign(self._queue.popleft())
 
@@ -167,17 +175,17 @@ class RayExecutor:
 
     def _lose(self, worker: WorkerHandle, error: Exception) -> None:
         self._workers.remove(worker)
-        trees = worker.abandon()
-        self._queue.extendleft(reversed(trees))
-        for tree in trees:
-            tree.losses += 1
-            if tree.losses == MOST_LOSSES:
+        lost = worker.abandon()
+        self._queue.extendleft(reversed(lost))
+        for pending in lost:
+            pending.losses += 1
+            if pending.losses == MOST_LOSSES:
                 raise RunError(
                     f"{MOST_LOSSES} Ray workers died while they held the same rows, so a function "
                     f"may be crashing them or using all their memory. Their .err files in Ray's "
                     f"logs name it. Ray says: {error}"
                 )
-        log.warning("A Ray worker was lost. Its %d rows go on elsewhere.", len(trees))
+        log.warning("A Ray worker was lost. Its %d %s go on elsewhere.", len(lost), self._noun)
 
     @property
     def in_flight(self) -> int:
@@ -208,3 +216,18 @@ class RayExecutor:
                 await asyncio.gather(*closing, return_exceptions=True)
         for worker in self._workers:
             ray.kill(worker.actor)
+
+
+class RayExecutor(WorkerPool[WorkItem, TreeResult]):
+    """An `Executor` whose trees run in Ray workers."""
+
+    _worker, _noun = Worker, "rows"
+    final_burst = 0
+
+    async def run(self, work: WorkItem, window: Window) -> TreeResult:
+        """Queue a tree for the next worker with room, which has a window of its own."""
+        return await self._submit(work)
+
+    def take_progress(self) -> list[StatsDelta]:
+        """Return nothing: an unfinished tree may be lost and run again, and must count once."""
+        return []

@@ -5,15 +5,13 @@ from typing import Any, NamedTuple
 from pipeline.records.reply import Reply
 from pipeline.runner.cache.replies import RequestKey, Result
 from pipeline.runner.cost.tracker import Charge
-from pipeline.runner.executors.protocol import WorkItem
-from pipeline.runner.rows.tree import TreeResult
 
 
-class RunTree(NamedTuple):
-    """Run these rows, and answer with `TreeDone`."""
+class RunWork(NamedTuple):
+    """Run a row tree or a part, and answer with `WorkDone`."""
 
-    tree_id: int
-    work: WorkItem
+    work_id: int
+    work: Any
 
 
 class EnterPhase(NamedTuple):
@@ -33,11 +31,17 @@ class Answer(NamedTuple):
     value: Any
 
 
-class TreeDone(NamedTuple):
-    """A tree's lines and counts. Those of a tree that is lost with its worker never count."""
+class WorkDone(NamedTuple):
+    """A tree's lines and counts, or a part's `run.json`. Those of lost work never count."""
 
-    tree_id: int
-    result: TreeResult
+    work_id: int
+    result: Any
+
+
+class Progress(NamedTuple):
+    """The `run.json` of unfinished parts, by name."""
+
+    reports: dict[str, dict[str, Any]]
 
 
 class GetReply(NamedTuple):
@@ -114,9 +118,10 @@ class Stop(NamedTuple):
     is_own: bool = False  # only this worker's GPUs may be at fault, so the others can go on
 
 
-ToWorker = RunTree | EnterPhase | Pause | Answer
+ToWorker = RunWork | EnterPhase | Pause | Answer
 ToDriver = (
-    TreeDone
+    WorkDone
+    | Progress
     | GetReply
     | PutReply
     | FindReplies

@@ -21,4 +21,6 @@ def prepare_cluster(
 
     shape = lay_out(task)
     job = pack(task, shape.plan, environment, roots, media)
-    return shape.plan, lambda task, _, __, cache, stop: RayExecutor(task, shape, job, cache, stop)
+    return shape.plan, lambda task, _, __, cache, stop: RayExecutor(
+        task, shape, job, stop, cache.account, cache
+    )
