@@ -15,7 +15,7 @@ from pipeline.media.messages import Message, to_messages
 from pipeline.records.chat.read import read_chat
 from pipeline.records.lineage import sample_id
 from pipeline.records.reply import Choice, Reply
-from pipeline.records.row import Record, Row
+from pipeline.records.row import Record, Row, RowContext
 from pipeline.runner.ops.prompt import RenderedPrompt, render_prompt
 from pipeline.runner.rows.tree import RowTree
 from pipeline.runner.shutdown import wait_for_cancel
@@ -40,7 +40,11 @@ class AgentOp:
         step = self._step
         assert step.agent
         prompt = await render_prompt(step, row, tree)
+        emitted: list[tuple[str, bytes]] = []
+        row.context = RowContext(tree.services.media_roots, emitted)  # for `row.media_path`
         context, answer, ending = await self._runner.run(step.agent, row, prompt, tree)
+        if emitted:
+            tree.recorder.write_emitted(emitted, row.position.key)
         row.tidy()
         reply: Record = {"response": answer, "finish_reason": context.finish_reason}
         reply["trace"] = context.trace
