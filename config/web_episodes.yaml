@@ -22,4 +22,4 @@ judge:
   on_truncated: drop
   pp_func:
     - pp_func.web_episodes.keep_success
-    - pp_func.web_episodes.export: {file: final_web_episodes.jsonl}
+    - pp_func.web_episodes.export: {file: final_web_episodes.jsonl, chat: browse}

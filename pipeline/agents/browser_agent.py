@@ -1,5 +1,7 @@
 """`agent: browser`, which joins the episode loop, the policies and a skill library."""
 
+import asyncio
+import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -9,15 +11,16 @@ from pydantic import Field, StrictBool
 
 from pipeline.agent_api.context import AgentContext
 from pipeline.agents.browser.episode import chromium
+from pipeline.agents.browser.episode.login import read_login
 from pipeline.agents.browser.episode.loop import Policy, Toolkit, play
-from pipeline.agents.browser.episode.origins import required_origin
+from pipeline.agents.browser.episode.origins import allowed_origins
 from pipeline.agents.browser.episode.policies import ChatPolicy, RandomPolicy
 from pipeline.agents.browser.episode.record import Episode
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.browser.episode.sites import find_site
 from pipeline.agents.skills.use import load
 from pipeline.errors import ConfigError, RowError, RunError
-from pipeline.records.row import field_of
+from pipeline.records.row import as_list, field_of
 from pipeline.task.agent import Count
 
 _DEFAULTS = Settings()
@@ -42,13 +45,23 @@ async def browser(
     policy_args: dict[str, Any] | None = None,
     skills: str | None = None,
     at_once: Count = _AT_ONCE,
+    storage_state: str | None = None,
+    max_memory: Annotated[int, Field(ge=0, strict=True)] = _DEFAULTS.max_memory,
 ) -> str:
     """Reach the goal `task` in Chromium, and return the answer.
 
     The row gets the whole record as `episode`. docs/web.md describes the arguments.
     """
+    row = context.row
+    login = field_of(row.user_data, "storage_state")
+    login = row.media_path(login) if login and isinstance(login, str) else storage_state
+    uploads = {
+        str(name): row.media_path(str(name))
+        for name in as_list(field_of(row.user_data, "uploads") or None)
+    }
+    shown = viewport, dialogs, screenshots or vision
     settings = Settings(
-        allow_origins, max_steps, max_chars, page_timeout, viewport, dialogs, screenshots or vision
+        allow_origins, max_steps, max_chars, page_timeout, *shown, login, uploads, max_memory
     )
     url = field_of(context.row.user_data, "start_url") or start_url
     if not isinstance(url, str):
@@ -77,13 +90,26 @@ async def browser(
     # stay as released. Otherwise users' finished episodes would be played again.
     episode.__module__ = "pipeline.agents.browser.episode.agent"
     episode.traced = _trace_summary  # type: ignore[attr-defined]
-    learnt = {"skills": kit.version} if skills else {}
-    record: Episode = await context.call(episode, goal=task, start_url=url, **learnt)
+    versions = {"skills": kit.version} if skills else {}
+    versions |= {"uploads": await asyncio.to_thread(_digest, uploads)} if uploads else {}
+    record: Episode = await context.call(episode, goal=task, start_url=url, **versions)
     for page in (*(step["page"] for step in record["steps"]), record["page"]):
         if "screenshot" in page:
             page["screenshot"] = await context.store(page["screenshot"])
     context.row.user_data["episode"] = record
     return record["answer"] or ""
+
+
+def _digest(uploads: dict[str, str]) -> str:
+    """Identify the files' contents, so that a changed one plays its episode again."""
+    digest = hashlib.sha256()
+    for name, path in uploads.items():
+        try:
+            with open(path, "rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise RowError(f'"{name}" in "uploads" can\'t be read: {error.strerror}') from None
+    return digest.hexdigest()[:16]
 
 
 def _trace_summary(record: Episode) -> dict[str, Any]:
@@ -99,9 +125,10 @@ def _check(**given: Any) -> None:
     try:
         chromium.find_chromium()
         for origin in given.get("allow_origins", ()):
-            required_origin(origin, "each of allow_origins")
+            allowed_origins(origin, "each of allow_origins")
         if given.get("start_url"):
             find_site(given["start_url"])
+        read_login(given.get("storage_state"))
         _kit(given.get("skills"))
         if given.get("policy") == "turn":
             from pipeline.agents.browser.turn.policy import check

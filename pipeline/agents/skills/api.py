@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.agents.browser.episode.chromium import find_chromium
-from pipeline.agents.browser.episode.origins import origin_of, required_origin
+from pipeline.agents.browser.episode.origins import allowed_origins, origin_of
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.skills import files
 from pipeline.agents.skills.learning.attempt import Player
@@ -137,7 +137,7 @@ def _player(flags: Flags) -> Player:
         raise ConfigError("--page_timeout: should be above 0.")
     try:
         for origin in settings.allow_origins:
-            required_origin(origin, "--allow_origins")
+            allowed_origins(origin, "--allow_origins")
     except RowError as error:
         raise ConfigError(str(error)) from None
     return Player(settings, flags.get("thoughts", True))

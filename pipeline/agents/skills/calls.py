@@ -8,13 +8,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pipeline.agents.browser.episode.actions import BUILT_IN, ActionError, ActionSpec
-from pipeline.agents.browser.episode.record import Action, Step, is_bid
+from pipeline.agents.browser.episode.record import ENDINGS, Action, Step, is_bid
 from pipeline.agents.browser.episode.tree import Element, parse_tree
 from pipeline.agents.skills.code import BadCode, literal
 
-ENDINGS = ("send_msg_to_user", "report_infeasible")  # for the agent alone
-RESERVED = (*BUILT_IN, "find", "read_page")
-ACTIONS = tuple(name for name in RESERVED if name not in ENDINGS)
+ACTIONS = (*(name for name in BUILT_IN if name not in ENDINGS), "find", "read_page")
+# A stored library may have a skill with the name of any other action, which it then replaces.
+RESERVED = (
+    *("click", "fill", "select_option", "hover", "press", "scroll", "goto", "go_back"),
+    *("tab_focus", "tab_close", "noop", "find", "read_page", *ENDINGS),
+)
 
 
 class Call(NamedTuple):
@@ -93,9 +96,9 @@ def as_python(step: Step) -> str:
         key: _find_call(page["tree"], value) if is_bid(key) else _python([value])
         for key, value in args.items()
     }
-    if name in BUILT_IN:
-        return f"{name}({', '.join(words[key] for key in BUILT_IN[name].parameters)})"
-    return f"{name}({', '.join(f'{key}={word}' for key, word in words.items())})"
+    required = BUILT_IN[name].tool.parameters["required"] if name in BUILT_IN else []
+    plain = [words.pop(key) for key in required] if words.keys() >= {*required} else []
+    return f"{name}({', '.join([*plain, *(f'{key}={word}' for key, word in words.items())])})"
 
 
 def _find_call(tree: str, bid: Any) -> str:

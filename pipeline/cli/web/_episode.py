@@ -8,9 +8,9 @@ NAMES = ("allow_origins", "max_steps", "max_chars", "page_timeout", "thoughts")
 
 
 def add_episode_flags(parser: argparse.ArgumentParser) -> None:
-    text = "another origin that pages may use, as in https://cdn.example.com; repeat it for more"
+    text = "another origin that pages may use, as in https://example.com or *.example.com"
     add_flag(parser, "allow_origins", action="append", metavar="URL", help=text)
-    add_flag(parser, "max_steps", type=int, metavar="N", help="the most actions (default: 15)")
+    add_flag(parser, "max_steps", type=int, metavar="N", help="the most replies (default: 15)")
     text = "the most characters of a page in a prompt (default: 12,000)"
     add_flag(parser, "max_chars", type=int, metavar="N", help=text)
     text = "for a page to respond (default: 30)"

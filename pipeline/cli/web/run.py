@@ -13,6 +13,8 @@ _FLAGS = {
     "policy_args": (json_object, "JSON", "the settings of --policy turn"),
     "skills": (str, "FILE", "a library from `stepmill skills learn`"),
     "dialogs": (str, "HOW", "accept (default) or dismiss"),
+    "storage_state": (str, "FILE", "a login, from `playwright open --save-storage`"),
+    "max_memory": (int, "N", "the most characters of earlier thoughts (default: 8,000)"),
 }
 
 
@@ -24,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode_flags(parser)
     for name, (kind, metavar, text) in _FLAGS.items():
         add_flag(parser, name, type=kind, metavar=metavar, help=text)
+    text = "a file that the model may upload; repeat it for more"
+    add_flag(parser, "upload", action="append", metavar="FILE", help=text)
     text = "show the model a screenshot too"
     add_flag(parser, "vision", action=argparse.BooleanOptionalAction, help=text)
     add_run_flags(parser, "output/web_run")

@@ -1,23 +1,14 @@
 """Scripts that read a page's document."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from playwright.async_api import Page
 
 UID = "data-webtasks-id"
 
-# Runs in each frame before a snapshot. The snapshot folds an inline element into the text around
-# it, though many sites make links of those, so they get a role.
-PREPARE = """([mostElements, mostCharacters]) => {
-  const elements = document.getElementsByTagName("*").length;
-  const characters = document.documentElement?.textContent.length ?? 0;
-  const pointer = e => getComputedStyle(e).cursor === "pointer";
-  if (elements <= mostElements && characters <= mostCharacters)
-    for (const e of document.querySelectorAll(":is(span, a:not([href]), i, b, u):not([role])"))
-      if ((e.onclick || pointer(e)) && !pointer(e.parentElement ?? document.documentElement))
-        e.setAttribute("role", "link");
-  return {elements, characters, born: performance.timeOrigin, scroll: [scrollX, scrollY]};
-}"""
+PREPARE = Path(__file__).with_name("prepare.js").read_text()
+UNMARK = "window.__stepmill?.unmark()"
 
 READ = """uid => {
   const bboxes = {}, numbers = window.__stepmillIds ??= {last: 0, of: new WeakMap()};

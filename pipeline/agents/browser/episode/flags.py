@@ -33,6 +33,7 @@ def task_from_flags(flags: dict[str, Any], agent_args: Sequence[str]) -> Task:
         "max_turns": _TURNS_A_STEP * steps,
     }
     row = {"goal": flags.get("goal", ""), "start_url": flags["url"]}
+    row |= {"uploads": flags["upload"]} if "upload" in flags else {}
     if flags.get("policy") == "random":  # it asks no model, so none starts
         flags = {"model": "none", "endpoint": ["http://none.invalid/v1"]} | flags
     try:

@@ -1,4 +1,4 @@
-"""The episode loop: observe, decide and act, until the episode ends.
+"""One episode in the browser, on the tool loop.
 
     site = find_site(start_url)
     episode = await play(goal, site, ChatPolicy(context))
@@ -6,33 +6,37 @@
 This journals nothing itself. Call it inside one `context.call`, as `agent: browser` does.
 """
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pipeline.agent_api.loop import Call, LoopStep, ToolResult, ToolSpec, run_loop
 from pipeline.agents.browser.episode.actions import ActionError, ActionSpec
 from pipeline.agents.browser.episode.chromium import find_chromium
-from pipeline.agents.browser.episode.record import FORMAT, Action, Episode, Outcome, Step
+from pipeline.agents.browser.episode.record import (
+    FORMAT,
+    Action,
+    Episode,
+    Outcome,
+    action,
+    had_effect,
+)
 from pipeline.agents.browser.episode.settings import Settings
 
 if TYPE_CHECKING:
     from pipeline.agents.browser.episode.session import Session
 
-
-class Decision(NamedTuple):
-    """The action that a policy chose, with its reasoning."""
-
-    action: Action
-    thought: str = ""
+# Chooses the next actions. The episode is the record so far, with the current `page`.
+# An ActionError that it raises is a failed step.
+Policy = Callable[[Episode, "Session"], Awaitable[LoopStep]]
+_REASONING_KEPT = 400  # characters, from the end, of a model that thinks and writes no thought
 
 
-class Policy(Protocol):
-    """Chooses the next action of an episode."""
-
-    async def __call__(self, episode: Episode, session: "Session") -> Decision:
-        """Return the next action. `episode` is the record so far, with the current `page`.
-
-        Raise ActionError for a reply that names no action: that is a failed step.
-        """
+def decision(chosen: Action, thought: str = "") -> LoopStep:
+    """Return the step of a policy that chose this one action."""
+    return LoopStep([Call(chosen["name"], chosen["args"])], thought)
 
 
 class Site(NamedTuple):
@@ -78,39 +82,90 @@ async def play(
             goal=goal,
             start_url=site.url,
             actions=[spec.describe() for spec in session.actions.values()],
-            advice=kit.advice,
+            advice=_advice(settings, kit),
             steps=[],
             page=session.page,
             ending=None,
             answer=None,
             reward=None,
             blocked=[],
+            max_memory=settings.max_memory,
         )
-        steps = episode["steps"]
-        while True:
-            episode["page"] = session.page.copy()
-            if settings.screenshots:
-                episode["page"]["screenshot"] = await session.screenshot()
-            if episode["ending"]:
-                break
-            steps.append(await _step(episode, session, policy))
-            if session.ended:
-                episode["ending"], episode["answer"] = session.ended
-            elif site.finished and await site.finished(session):
-                episode["ending"] = "finished"
-            elif len(steps) >= settings.max_steps:
-                episode["ending"] = "max_steps"
+        recorder = _Recorder(episode, session, site, policy)
+        await recorder.look()
+        tools = [
+            replace(spec.tool, run=partial(recorder.act, name))
+            for name, spec in session.actions.items()
+        ]
+        await run_loop(recorder.decide, tools, max_steps=settings.max_steps)
+        episode["ending"] = episode["ending"] or "max_steps"
         if site.score:
+            await session.accept_prompt()
             episode["reward"] = await site.score(session, episode)
         episode["blocked"] = sorted(session.tabs.blocked)
         return episode
 
 
-async def _step(episode: Episode, session: "Session", policy: Policy) -> Step:
-    try:
-        action, thought = await policy(episode, session)
-    except ActionError as error:
-        thought, outcome = "", Outcome(action=None, error=str(error), changed=False, notes=[])
-    else:
-        outcome = await session.act(action)
-    return {"page": episode["page"], "thought": thought, **outcome, "replayed": False}
+def _advice(settings: Settings, kit: Toolkit) -> str:
+    lines = [kit.advice.strip(), "The window is {} by {} pixels.".format(*settings.viewport)]
+    if settings.uploads:
+        lines.append(
+            f"Files that you can upload: {json.dumps([*settings.uploads], ensure_ascii=False)}"
+        )
+    return "\n".join(filter(None, lines))
+
+
+@dataclass
+class _Recorder:
+    """The policy and the tools that the loop runs. Each action becomes a step of the episode."""
+
+    episode: Episode
+    session: "Session"
+    site: Site
+    policy: Policy
+    thought: str = ""  # of the latest reply, until its first action is recorded
+
+    async def look(self) -> None:
+        page = self.episode["page"] = self.session.page.copy()
+        if self.session.settings.screenshots and (screenshot := await self.session.screenshot()):
+            page["screenshot"] = screenshot
+
+    async def decide(self, _: list[LoopStep], __: Sequence[ToolSpec]) -> LoopStep:
+        """Ask the policy. If one of its calls is not valid, none is made."""
+        step, chosen = LoopStep(), None
+        try:
+            step = await self.policy(self.episode, self.session)
+            for call in step.calls:
+                self.session.checked(chosen := action(call.name, **call.arguments))
+                if call.unreadable is not None:
+                    raise ActionError("its arguments can't be read")
+            if not step.calls:
+                why = (
+                    "was too long" if step.is_cut else "has no action. To answer: send_msg_to_user"
+                )
+                raise ActionError(f"the reply {why}")
+        except ActionError as error:
+            step.error, step.calls = str(error), []
+        said = step.thought if chosen else step.thought or step.text
+        self.thought = (said or (step.reasoning or "")[-_REASONING_KEPT:]).strip()
+        if not step.calls:
+            self._add(Outcome(action=chosen, error=step.error, changed=False, notes=[]))
+        return step
+
+    async def act(self, name: str, /, **args: Any) -> ToolResult:
+        episode, session, url = self.episode, self.session, self.session.page["url"]
+        self._add(outcome := await session.act(action(name, **args)))
+        if session.ended:
+            episode["ending"], episode["answer"] = session.ended
+        elif self.site.finished and not session.tabs.prompt and await self.site.finished(session):
+            episode["ending"] = "finished"
+        await self.look()
+        # The reply's later calls were written for a page that is gone, or on a false hope.
+        is_stale = outcome["error"] or session.tabs.prompt or session.page["url"] != url
+        return ToolResult("", bool(episode["ending"]), had_effect(outcome), bool(is_stale))
+
+    def _add(self, outcome: Outcome) -> None:
+        page, thought, self.thought = self.episode["page"], self.thought, ""
+        self.episode["steps"].append(
+            {"page": page, "thought": thought, **outcome, "replayed": False}
+        )

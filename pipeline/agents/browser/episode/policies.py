@@ -1,33 +1,20 @@
 """The policies that choose the next action: a chat model, and a random baseline."""
 
 import random
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pipeline.agent_api.context import AgentContext
-from pipeline.agent_api.request import schema_for
+from pipeline.agent_api.loop import LoopStep
 from pipeline.agents.browser.episode import prompts
-from pipeline.agents.browser.episode.actions import ActionError
-from pipeline.agents.browser.episode.loop import Decision
+from pipeline.agents.browser.episode.loop import decision
 from pipeline.agents.browser.episode.record import Episode, action, is_bid
 from pipeline.agents.browser.episode.tree import FIELDS, Element
 from pipeline.agents.schemas import TEXT, object_schema
-from pipeline.task.schema import Invalid
+from pipeline.media.messages import Message
 
 if TYPE_CHECKING:
     from pipeline.agents.browser.episode.session import Session
-
-_TAB_ACTIONS = ("tab_focus", "tab_close")
-_ONE_ACTION = {"type": "object", "minProperties": 1, "maxProperties": 1}
-_REPLY = {
-    "type": "object",
-    "properties": {
-        "thought": TEXT,
-        "action": _ONE_ACTION | {"additionalProperties": {"type": "object"}},
-    },
-    "required": ["action"],
-}
 
 
 @dataclass
@@ -38,29 +25,21 @@ class ChatPolicy:
     vision: bool = False  # needs Settings.screenshots
     thoughts: bool = True
 
-    async def __call__(self, episode: Episode, session: "Session") -> Decision:
-        """Ask the model for the next action, or raise ActionError for an unusable reply."""
-        page = episode["page"]
-        content: Any = prompts.question(episode["goal"], episode["steps"], page)
-        if self.vision:
-            picture = {"type": "image", "image": page["screenshot"]}
-            content = [picture, {"type": "text", "text": content}]
-        messages = [
-            {"role": "system", "content": prompts.system(episode, thoughts=self.thoughts)},
-            {"role": "user", "content": content},
-        ]
-        # Not chat's `schema`, which would fail the row for a bad reply. Here it costs a step.
-        held = {"name": "reply", "schema": self._schema(session)}
-        form = {"response_format": {"type": "json_schema", "json_schema": held}}
-        text = await self.context.chat(messages, extra_body=form)
-        try:
-            reply = schema_for(_REPLY).parse(text)
-        except Invalid as error:
-            why = "it was too long" if self.context.truncated else error
-            raise ActionError(f"the reply can't be used: {why}") from None
-        [(name, args)] = reply["action"].items()
-        args = {key: _bid_of_label(value) if is_bid(key) else value for key, value in args.items()}
-        return Decision(action(name, **args), reply.get("thought", ""))
+    async def __call__(self, episode: Episode, session: "Session") -> LoopStep:
+        """Ask the model for the next actions."""
+        episode["vision"] = self.vision
+
+        async def prompt(_: list[LoopStep]) -> list[Message]:
+            page = episode["page"]
+            content: Any = prompts.question(episode, episode["steps"], page)
+            if self.vision and "screenshot" in page:
+                picture = {"type": "image", "image": page["screenshot"]}
+                content = [picture, {"type": "text", "text": content}]
+            system = prompts.system(episode, thoughts=self.thoughts)
+            return [{"role": "system", "content": system}, {"role": "user", "content": content}]
+
+        model = self.context.policy(prompt, schema=self._schema(session))
+        return await model([], [spec.tool for spec in session.actions.values()])
 
     def _schema(self, session: "Session") -> dict[str, Any]:
         """Return a reply schema that allows only the actions and elements of this page."""
@@ -69,24 +48,33 @@ class ChatPolicy:
             suited = [
                 labels[bid] for bid in labels if _applies_to(spec.name, session.elements[bid])
             ]
-            named = list(filter(is_bid, spec.parameters))
-            if (named and not suited) or (spec.name in _TAB_ACTIONS and "tabs" not in session.page):
+            needs_element = any(map(is_bid, spec.tool.parameters["required"]))
+            if (needs_element and not suited) or not _is_possible(spec.name, session):
                 continue
             bid = {"$ref": "#/$defs/bid"} if len(suited) == len(labels) else TEXT | {"enum": suited}
-            parameters = {"properties": spec.parameters | dict.fromkeys(named, bid)}
-            forms.append(object_schema({spec.name: spec.schema() | parameters}))
+            properties = {
+                k: bid if is_bid(k) else v
+                for k, v in spec.parameters.items()
+                if suited or not is_bid(k)
+            }
+            forms.append(
+                object_schema({spec.name: spec.tool.parameters | {"properties": properties}})
+            )
         thought = {"thought": TEXT | {"maxLength": 400}} if self.thoughts else {}
         shared = {"$defs": {"bid": TEXT | {"enum": [*labels.values()]}}} if labels else {}
         return object_schema(thought | {"action": {"anyOf": forms}}) | shared
 
 
-def _bid_of_label(bid: Any) -> Any:
-    numbers = re.findall(r"\[(\d+)\]", str(bid))
-    return numbers[-1] if numbers else bid
+def _is_possible(name: str, session: "Session") -> bool:
+    if name in ("tab_focus", "tab_close"):
+        return "tabs" in session.page
+    if name in ("upload_file", "mouse_upload_file"):
+        return bool(session.settings.uploads)
+    return name != "answer_dialog" or bool(session.tabs.prompt)
 
 
 def _applies_to(name: str, element: Element) -> bool:
-    if name == "fill":
+    if name in ("fill", "clear"):
         return element.role in FIELDS and not element.options
     return name != "select_option" or element.role in ("combobox", "listbox")
 
@@ -97,16 +85,16 @@ class RandomPolicy:
 
     rng: random.Random
 
-    async def __call__(self, episode: Episode, session: "Session") -> Decision:
+    async def __call__(self, episode: Episode, session: "Session") -> LoopStep:
         """Pick a visible element at random, and an action that suits it."""
         if not session.visible:
-            return Decision(action("go_back"))
+            return decision(action("go_back"))
         bid = self.rng.choice(session.visible)
         element = session.elements[bid]
         if element.options:
             option = self.rng.choice(element.options)
-            return Decision(action("select_option", bid=bid, options=option))
+            return decision(action("select_option", bid=bid, options=option))
         if _applies_to("fill", element):
             word = self.rng.choice(episode["goal"].split() or [""]).strip('".,')
-            return Decision(action("fill", bid=bid, value=word))
-        return Decision(action("click", bid=bid))
+            return decision(action("fill", bid=bid, value=word))
+        return decision(action("click", bid=bid))

@@ -1,4 +1,4 @@
-"""The chat policy's prompts, built from the episode alone so that exported data match them.
+"""The chat policy's prompts, built from the episode alone.
 
 What is constant comes first, and the page last, for a server's prefix cache.
 """
@@ -6,7 +6,16 @@ What is constant comes first, and the page last, for a server's prefix cache.
 import json
 from collections.abc import Sequence
 
-from pipeline.agents.browser.episode.record import Action, Episode, Outcome, Page, as_call, is_bid
+from pipeline.agents.browser.episode.record import (
+    Action,
+    Episode,
+    Outcome,
+    Page,
+    Step,
+    as_call,
+    had_effect,
+    is_bid,
+)
 from pipeline.agents.browser.episode.tree import parse_tree
 
 _SYSTEM = """\
@@ -15,6 +24,8 @@ You use a web browser to reach a goal, one action at a time. The page lists each
 Actions:
 {actions}
 {advice}Reply in JSON. For [4] searchbox "Find" it might be: {example}"""
+_MEMORY = "Earlier pages are not shown again, but your thoughts are: note what you will need.\n"
+_SHORTEST_THOUGHT = 400  # characters. Rather than cut them further, the oldest are left out
 
 
 def system(episode: Episode, *, thoughts: bool) -> str:
@@ -24,12 +35,13 @@ def system(episode: Episode, *, thoughts: bool) -> str:
         {"name": "fill", "args": {"bid": "4", "value": "tea"}}, thought, '[4] searchbox "Find"'
     )
     advice = f"{episode['advice'].strip()}\n" if episode["advice"] else ""
+    advice += _MEMORY if thoughts and episode.get("max_memory") else ""
     return _SYSTEM.format(actions="\n".join(episode["actions"]), advice=advice, example=example)
 
 
-def question(goal: str, steps: Sequence[Outcome], page: Page) -> str:
-    """Return a step's user message: the goal, the steps so far, and the page."""
-    done = f"Done so far:\n{history(steps)}\n\n" if steps else ""
+def question(episode: Episode, steps: Sequence[Step], page: Page) -> str:
+    """Return a step's user message: the goal, the steps before it, and its page."""
+    goal, done = episode["goal"], f"Done so far:\n{history(episode, steps)}\n\n" if steps else ""
     return f"Goal: {goal}\n\n{done}{page_text(page)}\n\nThe goal again: {goal}"
 
 
@@ -51,9 +63,19 @@ def reply(action: Action, thought: str | None, tree: str) -> str:
     return json.dumps(first | {"action": {action["name"]: args}}, ensure_ascii=False)
 
 
-def history(steps: Sequence[Outcome]) -> str:
-    """Return the steps so far as a numbered list."""
-    return "\n".join(f"{number}. {outcome_text(step)}" for number, step in enumerate(steps, 1))
+def history(episode: Episode, steps: Sequence[Step]) -> str:
+    """Return steps as a numbered list, with as much of their thoughts as `max_memory` allows."""
+    room, lines = episode.get("max_memory", 0), list[str]()
+    thoughts = [" ".join(step["thought"].split()) for step in steps]
+    if sum(map(len, thoughts)) > room:
+        each = max(_SHORTEST_THOUGHT, room // len(thoughts))
+        thoughts = [text if len(text) <= each else f"{text[: each - 1]}…" for text in thoughts]
+    for number, (step, thought) in reversed([*enumerate(zip(steps, thoughts, strict=True), 1)]):
+        if thought and (room := room - len(thought)) >= 0:
+            lines.append(f"   Thought before it: {json.dumps(thought, ensure_ascii=False)}")
+        is_idle = episode["format"] > 1 and not (step["error"] or had_effect(step))
+        lines.append(f"{number}. {outcome_text(step)}{' Nothing changed.' * is_idle}")
+    return "\n".join(reversed(lines))
 
 
 def outcome_text(step: Outcome) -> str:

@@ -1,6 +1,6 @@
 """What a user can set for an episode. docs/web.md says what each one means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 
@@ -14,3 +14,6 @@ class Settings(NamedTuple):
     viewport: tuple[int, int] = (1280, 720)
     dialogs: Literal["accept", "dismiss"] = "accept"
     screenshots: bool = True
+    storage_state: str | None = None  # a file
+    uploads: Mapping[str, str] = {}  # files, by the names that the model is told
+    max_memory: int = 8000

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from playwright.async_api import BrowserContext, CDPSession, Dialog, Error, Page, Request
 
-from pipeline.agents.browser.episode.origins import display_origin, origin_of
+from pipeline.agents.browser.episode.origins import display_origin, is_allowed, origin_of
 
 MOST_TABS, MOST_BYTES = 10, 10_000_000
 _REQUEST_SECONDS = 3  # how long an action's requests are waited for, but for a page's own
@@ -34,6 +35,9 @@ class Tabs:
         self.notes: list[str] = []
         self.refused: str | None = None  # why the latest action led nowhere
         self.loading: set[Request] = set()  # documents of tabs, until they are answered
+        self.prompt: Dialog | None = None  # it blocks its page until `answer`
+        self.on_prompt: Callable[[], object] = lambda: None
+        self.has_sent = False  # whether the latest action sent a form, or a script's request
         self._pending: set[Request] = set()
         self._devtools: dict[Page, CDPSession] = {}
         self._opening = 0
@@ -45,22 +49,30 @@ class Tabs:
 
     def allows(self, url: str) -> bool:
         """Return whether a URL is within the allowed origins."""
-        return origin_of(url) in self._origins
+        return is_allowed(url, self._origins)
 
     async def open(self) -> None:
         """Open the first tab."""
         await self._adopt(await self.context.new_page())
 
-    async def can_go_back(self) -> bool:
-        """Return whether the front tab has a previous page."""
+    async def has_history(self, *, forward: bool) -> bool:
+        """Return whether the front tab has a next page, or a previous one."""
         history = await self._devtools[self.front].send("Page.getNavigationHistory")
-        earlier = history["entries"][: history["currentIndex"]]
-        return any(entry["url"] != "about:blank" for entry in earlier)  # where a tab starts
+        entries, at = history["entries"], history["currentIndex"]
+        others = entries[at + 1 :] if forward else entries[:at]
+        return any(entry["url"] != "about:blank" for entry in others)  # where a tab starts
+
+    async def answer(self, text: str | None) -> None:
+        """Give the open prompt its text, or with None cancel it."""
+        assert self.prompt
+        dialog, self.prompt = self.prompt, None
+        with suppress(Error):
+            await (dialog.dismiss() if text is None else dialog.accept(text))
 
     def begin(self) -> None:
         """Start an action. Earlier requests, such as long polls, are no longer waited for."""
         self._pending.clear()
-        self._opening, self.refused = 0, None
+        self._opening, self.refused, self.has_sent = 0, None, False
 
     async def settle(self) -> None:
         """Wait until new tabs are open, the action's requests are done, and the DOM is idle."""
@@ -103,12 +115,12 @@ class Tabs:
         self.pages.append(page)
         self.front = page
         with suppress(Error):  # it may close itself at once
-            await self._watch(page)
+            await asyncio.shield(self._watch(page))
 
     async def _watch(self, page: Page) -> None:
         page.on("crash", self._on_crash)
         page.on("close", lambda _: self.loading.clear())
-        page.on("filechooser", lambda _: self.notes.append("Files can't be uploaded."))
+        page.on("filechooser", lambda _: self.notes.append("The page asked for a file."))
         page.on("download", lambda _: self.notes.append("Files can't be downloaded."))
         devtools = self._devtools[page] = await self.context.new_cdp_session(page)
         devtools.on("Page.windowOpen", self._on_window)
@@ -135,9 +147,10 @@ class Tabs:
 
     def _on_request(self, request: Request) -> None:
         self._pending.add(request)
+        self.has_sent |= request.method != "GET" or request.resource_type in ("fetch", "xhr")
         if in_tab := _loads_tab(request):
             self.loading.add(request)
-        if (origin := origin_of(request.url)) and origin not in self._origins:
+        if (origin := origin_of(request.url)) and not self.allows(origin):
             self.blocked.add(display_origin(origin))
             if in_tab:
                 self.refused = (
@@ -155,6 +168,11 @@ class Tabs:
         self.crashed = True
 
     async def _on_dialog(self, dialog: Dialog) -> None:
+        if dialog.type == "prompt" and self._accept and not self.prompt:
+            self.prompt = dialog
+            self.notes.append(f'A dialog asked "{dialog.message[:300]}".')
+            self.on_prompt()
+            return
         accept = self._accept or dialog.type == "beforeunload"
         did = "accepted" if accept else "dismissed"
         self.notes.append(f'A dialog said "{dialog.message[:300]}", and was {did}.')

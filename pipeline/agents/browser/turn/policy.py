@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from pipeline.agent_api.context import AgentContext
+from pipeline.agent_api.loop import LoopStep
 from pipeline.agents.browser.classes import UID_KEY, Action, State
 from pipeline.agents.browser.episode.actions import ActionError
-from pipeline.agents.browser.episode.loop import Decision
+from pipeline.agents.browser.episode.loop import decision
 from pipeline.agents.browser.episode.record import Episode, action
 from pipeline.agents.browser.integrations import browsergym
 from pipeline.agents.browser.turn.predictor import Predictor, load_predictor
@@ -46,7 +47,7 @@ class TurnPolicy:
     predictor: Predictor
     history: list[Action] = field(default_factory=list)
 
-    async def __call__(self, episode: Episode, session: "Session") -> Decision:
+    async def __call__(self, episode: Episode, session: "Session") -> LoopStep:
         """Predict the next action from the live page and the actions so far."""
         if not self.history:
             self._note({"intent": "say", "speaker": "instructor", "utterance": episode["goal"]})
@@ -66,9 +67,9 @@ class TurnPolicy:
         self._note(chosen)
         if checkpoint and chosen["intent"] == "say" and len(self.history) == 2:
             # They learned from people who answer "Sure" before they begin.
-            return Decision(action("noop"), chosen["utterance"])
+            return decision(action("noop"), chosen["utterance"])
         chosen = browsergym.postprocess_for_browsergym(chosen, bids)
-        return await asyncio.to_thread(_decision, chosen, page.html)
+        return await asyncio.to_thread(_as_step, chosen, page.html)
 
     def _note(self, fields: Record) -> None:
         index = len(self.history)
@@ -85,29 +86,29 @@ def _use_long_uids(state: State) -> dict[str, str]:
     return browsergym.reverse_dict(uids)
 
 
-def _decision(chosen: Record, html: str) -> Decision:
+def _as_step(chosen: Record, html: str) -> LoopStep:
     match chosen:
         case {"intent": "say", "utterance": text}:
-            return Decision(action("send_msg_to_user", text=text))
+            return decision(action("send_msg_to_user", text=text))
         case {"intent": "load", "url": url}:
-            return Decision(action("goto", url=url))
+            return decision(action("goto", url=url))
         case {"intent": "scroll", "x": x, "y": y}:
-            return Decision(action("scroll", delta_x=x, delta_y=y))
+            return decision(action("scroll", delta_x=x, delta_y=y))
         case {"intent": "click", "uid": uid}:
-            return Decision(action("click", bid=uid))
+            return decision(action("click", bid=uid))
     nodes = LexborHTMLParser(html).css(f"[{UID_KEY}]")
     node = next(node for node in nodes if node.attributes[UID_KEY] == chosen["uid"])
     if chosen["intent"] == "submit":
         return _submit(node)
     bid, value = chosen["uid"], chosen.get("text", chosen.get("value"))
     if node.tag == "select":
-        return Decision(action("select_option", bid=bid, options=value))
+        return decision(action("select_option", bid=bid, options=value))
     if node.attributes.get("type") in ("checkbox", "radio"):
-        return Decision(action("click", bid=bid))
-    return Decision(action("fill", bid=bid, value=value))
+        return decision(action("click", bid=bid))
+    return decision(action("fill", bid=bid, value=value))
 
 
-def _submit(node: LexborNode) -> Decision:
+def _submit(node: LexborNode) -> LoopStep:
     """Submit a form as a user would: with Enter on its button, or in a field."""
     if node.tag == "form":
         node = node.css_first(_SUBMITS) or node.css_first("input:not([type=hidden])") or node
@@ -117,4 +118,4 @@ def _submit(node: LexborNode) -> Decision:
             form = form.parent
         if form:
             return _submit(form)
-    return Decision(action("press", bid=node.attributes.get(UID_KEY), key_comb="Enter"))
+    return decision(action("press", bid=node.attributes.get(UID_KEY), key_comb="Enter"))

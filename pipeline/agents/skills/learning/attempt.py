@@ -10,8 +10,9 @@ from typing import Any
 from playwright.async_api import Error
 
 from pipeline.agent_api.context import AgentContext
+from pipeline.agent_api.loop import LoopStep
 from pipeline.agents.browser.episode.chromium import first_line
-from pipeline.agents.browser.episode.loop import Decision, Policy, Site, Toolkit, play
+from pipeline.agents.browser.episode.loop import Policy, Site, Toolkit, decision, play
 from pipeline.agents.browser.episode.policies import ChatPolicy
 from pipeline.agents.browser.episode.record import Episode, action
 from pipeline.agents.browser.episode.session import Session
@@ -55,7 +56,8 @@ class Player:
             return record
 
         episode.traced = lambda record: {"ending": record["ending"]}  # type: ignore[attr-defined]
-        untimed = settings._replace(page_timeout=0)  # the timeout changes no finished episode
+        # The timeout changes no finished episode, and tasks leave the later settings as they are.
+        untimed = settings._replace(page_timeout=0)[: Settings._fields.index("storage_state")]
         key_parts = [task.model_dump(), untimed, self.thoughts, kit.version, kit.advice, replay]
         played: Episode = await context.call(episode, given=key_parts)
         return played
@@ -63,10 +65,10 @@ class Player:
 
 async def _decide(
     replay: Sequence[Call], policy: Policy, episode: Episode, session: Session
-) -> Decision:
+) -> LoopStep:
     """Take the next replayed call, or else ask the policy. `find` uses the current page."""
     if (done := len(episode["steps"])) < len(replay):
-        return Decision(as_action(replay[done], session.actions, session.elements))
+        return decision(as_action(replay[done], session.actions, session.elements))
     return await policy(episode, session)
 
 

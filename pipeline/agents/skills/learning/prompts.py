@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.agents.browser.episode.actions import BUILT_IN
-from pipeline.agents.skills.calls import ACTIONS, ENDINGS
+from pipeline.agents.browser.episode.record import ENDINGS
+from pipeline.agents.skills.calls import ACTIONS
 from pipeline.agents.skills.learning.task_record import TaskRecord
 from pipeline.agents.skills.library import Skills
 
@@ -46,7 +46,9 @@ Reply with the workflow alone."""
 
 def for_skills(records: Sequence[TaskRecord], library: Skills) -> str:
     """Return the prompt that asks for functions which generalise these episodes."""
-    calls = [spec.describe() for name, spec in BUILT_IN.items() if name in ACTIONS]
+    # Those that the episode was offered, so that a stored one gives the request that it gave then.
+    offered = {line.partition("(")[0]: line for line in records[-1].played["actions"]}
+    calls = [line for name, line in offered.items() if name in ACTIONS and name not in library]
     calls += [f"{skill.call}: {skill.summary}" for skill in library.values()]
     return _SKILLS.format(calls="\n".join(calls), episodes=_episodes(records))
 

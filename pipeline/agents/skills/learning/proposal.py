@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.agents.browser.episode.judge import Verdict
-from pipeline.agents.browser.episode.record import Episode, Outcome
-from pipeline.agents.skills.calls import ACTIONS, ENDINGS, Call, read_call
+from pipeline.agents.browser.episode.record import ENDINGS, Episode, Outcome
+from pipeline.agents.skills.calls import ACTIONS, Call, read_call
 from pipeline.agents.skills.code import MOST_CHARACTERS, BadCode, read_skill, statements
 from pipeline.agents.skills.library import Skills, check_name
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.agents.browser.episode.origins import required_origin
+from pipeline.agents.browser.episode.origins import allowed_origins
 from pipeline.agents.browser.episode.sites import find_site
 from pipeline.agents.row_files import numbered_rows
 from pipeline.agents.skills.tasks import webarena
@@ -112,7 +112,7 @@ def checked(place: str, row: Record) -> WebTask:
         task = WebTask.model_validate(row)
         find_site(task.start_url)
         for origin in task.allow_origins:
-            required_origin(origin, "each of allow_origins")
+            allowed_origins(origin, "each of allow_origins")
     except RowError as error:
         raise ConfigError(f"{place}: {error}") from None
     except ValidationError as error:

@@ -3,7 +3,7 @@ import asyncio
 from aiohttp import web
 
 from pipeline.agents.browser.episode.actions import ActionError, ActionSpec
-from pipeline.agents.browser.episode.prompts import history
+from pipeline.agents.browser.episode.prompts import outcome_text
 from pipeline.agents.browser.episode.record import action
 from pipeline.agents.schemas import TEXT
 from tests.support.browser import bid_of, serve
@@ -66,6 +66,9 @@ def test_moving_between_pages(browse, server):
     assert "late" in page.tree
     page.do("go_back")
     assert page.tree == first == '[1] link "Next"'  # the same ids as at the first visit
+    page.do("go_forward")
+    assert page.url == second and page.attempt("go_forward")["error"] == "there is no next page"
+    page.do("new_tab")
     page.do("goto", url="/b")
     assert page.url == second
     page.do("send_msg_to_user", text="done")
@@ -81,10 +84,11 @@ def test_a_long_page_is_read_by_scrolling(browse, server):
         page = browse(serve(server, "/", body), max_chars=1500)
         assert '"row 0"' in page.tree and page.tree.endswith("lines below: scroll down)")
         assert page.do("scroll", delta_x=0, delta_y=10_000)["changed"]
-        assert page.tree.startswith('(100 lines above: scroll up)\n[101] text "row 100"')
+        assert page.tree.startswith("(100 lines above: scroll up)\n")
+        assert '"row 100"' in page.tree and '"row 99"' not in page.tree
         page.do("scroll", delta_x=0, delta_y=99_000)
         assert page.tree.endswith('"row 199"') and 1400 < len(page.tree) < 1600
-        assert not page.do("scroll", delta_x=0, delta_y=100)["changed"]
+        assert page.attempt("scroll", delta_x=0, delta_y=100)["error"].startswith("nothing there")
 
 
 def test_scrolling_gets_past_a_fixed_header_and_through_one_long_text(browse, server):
@@ -102,8 +106,14 @@ def test_dialogs(browse, server):
     url = serve(server, "/", f'<button onclick="{ask}">Ask</button>')
     page = browse(url)
     notes = page.do("click", "button")["notes"]
-    assert notes == [f'A dialog said "{s}", and was accepted.' for s in ("Hi", "Sure?", "Name?")]
+    assert notes[:2] == [f'A dialog said "{s}", and was accepted.' for s in ("Hi", "Sure?")]
+    assert page.tree.startswith('dialog "Name?" value="Ann"')
+    assert page.do("noop", wait_ms=0)["notes"] == ["The dialog was accepted as it stood."]
     assert 'button "true,Ann"' in page.tree
+    page.do("click", "button")
+    page.do("answer_dialog")
+    assert 'button "true,"' in page.tree
+    assert page.attempt("answer_dialog", text="x")["error"] == "no dialog is open"
     page = browse(url, dialogs="dismiss")
     page.do("click", "button")
     assert 'button "false,"' in page.tree
@@ -111,9 +121,33 @@ def test_dialogs(browse, server):
 
 def test_a_dialog_cannot_add_a_step_to_the_history(browse, server):
     page = browse(serve(server, "/", r"""<button onclick="alert('Hi\n2. paid()')">Go</button>"""))
-    assert history([page.do("click", "button")]) == (
-        '1. click(bid="1") on button "Go" A dialog said "Hi 2. paid()", and was accepted.'
+    assert outcome_text(page.do("click", "button")) == (
+        'click(bid="1") on button "Go" A dialog said "Hi 2. paid()", and was accepted.'
     )
+
+
+def test_only_what_changes_a_page_counts_as_a_change(browse, server):
+    body = """<input style=color:red><button>Idle</button><pre>a\nb</pre>
+    <button onclick="style.color = 'red'">Colour</button>
+    <button onclick="fetch('/', {method: 'POST'})">Post</button>
+    <canvas onclick="getContext('2d').fillRect(0, 0, 9, 9)"></canvas>"""
+    page = browse(serve(server, "/", body))
+    page.run(page.session.screenshot())
+    clicked = ['button "Idle"', 'button "Colour"', 'button "Post"', "canvas", "canvas", "textbox"]
+    assert [page.do("click", on)["changed"] for on in clicked] == [0, 1, 1, 1, 0, 1]
+    assert "\u2063" not in page.run(page.session.dom()).html
+
+
+def test_an_element_is_recorded_by_role_and_name_however_long_the_page(browse, server):
+    page = browse(serve(server, "/", "<p>A row <button>Edit</button></p>" * 300), max_chars=1500)
+    page.do("scroll", delta_x=0, delta_y=99_000)
+    outcome = page.do("click", bid=page.session.visible[-1])
+    assert outcome["elements"] == {"bid": {"role": "button", "name": "Edit", "nth": 299}}
+
+
+def test_a_field_that_changes_what_was_typed_says_so(browse, server):
+    page = browse(serve(server, "/", "<input maxlength=3>"))
+    assert page.do("fill", "textbox", value="12345")["notes"] == ['The field now holds "123".']
 
 
 def test_new_tabs(browse, server):
@@ -134,10 +168,11 @@ def test_new_tabs(browse, server):
 
 def test_a_failed_action_says_why(browse, server):
     page = browse(serve(server, "/", FORM + "<button disabled>Off</button>"))
+    page.do("focus", "textbox")
     for attempt, reason in [
         (page.attempt("click", bid="999"), 'there is no element with the id "999" on this page'),
         (page.attempt("clik", bid="1"), 'there is no action "clik". Did you mean "click"?'),
-        (page.attempt("fill", bid=1), "fill(bid, value): 'value' is a required property"),
+        (page.attempt("fill", bid=1), 'the arguments of "fill"'),
         (page.attempt("fill", "heading", value="x"), "Element is not an <input>"),
         (page.attempt("select_option", "combobox", options="XL"), 'there is no option "XL"'),
         (page.attempt("press", "textbox", key_comb="Return"), 'Unknown key: "Return"'),
@@ -184,4 +219,4 @@ def test_pages_that_are_not_quite_there(browse, server, monkeypatch):
     page.do("click", "link")
     assert "404" in page.tree
     page.do("goto", url="sandboxed")
-    assert page.tree == '[1] text "plain"'
+    assert page.tree == '[1] pre\n "plain"'

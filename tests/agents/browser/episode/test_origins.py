@@ -5,7 +5,7 @@ import socket
 import pytest
 from aiohttp import web
 
-from pipeline.agents.browser.episode.origins import origin_of
+from pipeline.agents.browser.episode.origins import allowed_origins, is_allowed, origin_of
 from pipeline.errors import RowError
 from tests.support.browser import serve
 
@@ -115,3 +115,15 @@ def test_a_start_url_that_does_not_load(browse, home, other_server):
 )
 def test_origin_of(url, origin):
     assert origin_of(url) == origin
+
+
+def test_a_wildcard_takes_subdomains_and_nothing_else():
+    origins = allowed_origins("*.Example.com", "it")
+    assert origins == ["http://*.example.com:80", "https://*.example.com:443"]
+    assert allowed_origins("https://*.example.com:8/", "it") == ["https://*.example.com:8"]
+    assert is_allowed("https://a.b.example.com/x", origins)
+    for host in ("example.com", "aexample.com", "a.example.com.example", "a.example.com:81"):
+        assert not is_allowed(f"http://{host}/.example.com:80", origins)
+    for entry in ("*", "*.com", "*.0.0.1", "*.*.example.com", "a*.example.com", "*.a.example,b"):
+        with pytest.raises(RowError):
+            allowed_origins(entry, "it")

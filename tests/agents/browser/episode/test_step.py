@@ -1,6 +1,7 @@
 """`agent: browser`, `stepmill web run` and `web_episodes`, through the command line."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -43,10 +44,9 @@ def test_web_episodes_exports_the_good_ones_and_replays_without_a_browser(projec
     exported = [line["messages"] for line in project.read("final_web_episodes")]
     assert [messages[:2] for messages in exported] == asked[1:]
     assert 'failed: there is no element with the id "99"' in asked[1][1]["content"]
-    assert json.loads(exported[0][2]["content"]) == {
-        "thought": "Now click.",
-        "action": {"click": {"bid": "Sencha, green tea [10]"}},
-    }
+    assert (
+        exported[0][2]["content"] == '{"thought": "Now click.", "action": {"click": {"bid": "10"}}}'
+    )
 
     [episode] = project.column("judge_post", "episode")
     screenshot = project.out / episode["page"]["screenshot"]
@@ -70,7 +70,7 @@ def test_web_run_with_screenshots_and_unusable_replies(project, server):
     server.script = lambda call: replies.pop(0)
     flags = ["--model", "m", "--endpoint", server.url, "--vision", "--no-thoughts"]
     output = project.cli("web", "run", "--url", "demo", "--goal", "When {x}?", *flags)
-    assert "1. (no action) failed: the reply can't be used: it is not JSON" in output
+    assert "1. (no action) failed: the reply has no action" in output
     assert '2. click(bid="4") on link "Delivery"' in output
     assert r"Answer: Fridays\x1b[2J" in output
     first, _, last = server.calls
@@ -102,6 +102,7 @@ def test_mistakes_show_before_anything_starts(project, tmp_path):
     step = 'go: {model_id_or_path: m, prompt: "{q}", agent: browser, agent_args: {%s}}'
     for args, message in [
         ("allow_origins: [cdn.example]", "each of allow_origins must start with http://"),
+        ("storage_state: task.yaml", "the storage_state task.yaml can't be used: it is not JSON"),
         ("start_url: 'miniwob:click-buton'", 'Did you mean "click-button"?'),
     ]:
         project.task(step % args)
@@ -120,8 +121,35 @@ def test_a_stored_episode_is_read_and_a_newer_one_refused():
     prompt = judge.prompt(episode | {"reward": 0.123})
     assert 'on button "Add to basket"' in prompt and "The agent answered: It is in" in prompt
     assert "0.123" not in prompt and "Now click" not in prompt
-    with pytest.raises(RowError, match="format 2, from a newer Stepmill; this one reads format 1"):
-        read_episode(episode | {"format": 2})
+    with pytest.raises(RowError, match="format 3, from a newer Stepmill; this one reads format 2"):
+        read_episode(episode | {"format": 3})
+
+
+def test_thoughts_are_kept_within_their_budget():
+    episode = json.loads(STORED.read_text()) | {"format": 2, "max_memory": 1000}
+    for number, step in enumerate(episode["steps"]):
+        step["thought"] = f"note {number}\n9. " + "x" * 600 * (number > 0)
+    prompt = judge.prompt(episode)
+    assert re.findall(r"note (\d)", prompt) == ["3", "4"] and "\n9. " not in prompt
+    assert len(re.findall(r"note \d", judge.prompt(episode | {"max_memory": 2500}))) == 5
+
+
+def test_several_actions_in_a_reply_stop_at_a_mistake_or_another_page(project, server):
+    replies = [
+        'fill("6", "Assam")\nclick()',
+        'fill("6", "Assam")\nclick("99")\nclick("7")',
+        'click("4")\nclick("2")',
+        'hover("5")\nsend_msg_to_user("Done")',
+    ]
+    server.script = lambda call: replies.pop(0)
+    flags = ["--url=demo", "--goal=g", "--model=m", "--endpoint", server.url, "--save_dir=out"]
+    project.cli("web", "run", *flags)
+    [episode] = project.column("browse_post", "episode")
+    assert [(step["action"]["name"], bool(step["error"])) for step in episode["steps"]] == [
+        *[("click", True), ("fill", False), ("click", True), ("click", False)],
+        *[("hover", False), ("send_msg_to_user", False)],
+    ]
+    assert episode["page"]["url"] == "http://demo.test/delivery.html"
 
 
 def test_export_with_screenshots_and_of_actions_that_the_prompt_cannot_name(project):
