@@ -1,4 +1,4 @@
-"""Write and read `.zst` files as a row of frames, which any zstd tool reads as one stream."""
+"""Write and read `.zst` files as a series of frames, which any zstd tool reads as one stream."""
 
 import errno
 import io
@@ -75,7 +75,7 @@ class FrameReader(io.RawIOBase):
                 self._frames.append((self._end, self._packed))
         chunk = os.pread(self._file.fileno(), _CHUNK_BYTES, self._packed)
         if not chunk:
-            return self._damaged("cut short") if not self._is_between_frames else False
+            return False if self._is_between_frames else self._damaged("cut short")
         try:
             self._data = self._frame.decompress(chunk)
         except self._zstd_error:
@@ -111,11 +111,11 @@ class FrameReader(io.RawIOBase):
         return self._position
 
     def readable(self) -> bool:
-        """True."""
+        """Tell `io.BufferedReader` that it may read."""
         return True
 
     def seekable(self) -> bool:
-        """True."""
+        """Tell `io.BufferedReader` that it may seek."""
         return True
 
     def close(self) -> None:

@@ -285,7 +285,9 @@ class RunFolder:
         draft.replace(self.path / RUN_FILE)
 
     def _take_back(self, name: str) -> None:
-        self.journal.note_file(name, stamp(held := self._last.path(name)))
+        held = self._last.path(name)
+        with suppress(sqlite3.Error):  # a damaged journal may be what has stopped the run
+            self.journal.note_file(name, stamp(held))
         held.replace(self.path / name)
 
     def _restore_last(self) -> None:

@@ -7,7 +7,7 @@ import logging
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -267,7 +267,7 @@ class Journal:
             ) from None
         return earlier
 
-    def absorb(self, shards: list["Journal"]) -> None:
+    def absorb(self, shards: Sequence["Journal"]) -> None:
         """Add the replies of finished shards, and take over how far their fresh run has come."""
         before, generations = self._generation, [shard._generation for shard in shards]
         latest, fresh_rows = max(before, *generations), self.fresh_rows
