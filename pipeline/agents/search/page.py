@@ -6,8 +6,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 _STYLES = ["code", "tt", "kbd", "samp", "em", "i", "strong", "b", "span"]
 _ASIDES = ":is(.note, .tip, .warning, .caution, .important, aside) > :is(h2, h3, h4, h5, h6)"
-_SENTENCE_END = re.compile(r"[a-z]{2}\.(?!\S)|。")
-_FEWEST_LINKS, _LINKED_SHARE = 4, 0.4
+_OUTER_LISTS = ":is(ul, ol, dl):not(li *, dd *)"
+_SENTENCE_END = re.compile(r"[a-z]{2}\.(?!\S)|:$|。", re.MULTILINE)
+_FEWEST_LINKS, _LINKED_SHARE, _LINKS_PER_SENTENCE = 4, 0.4, 30
 
 
 class PageCleaner:
@@ -18,26 +19,21 @@ class PageCleaner:
 
     def __call__(self, page: LexborHTMLParser) -> None:
         """Change the page in place."""
-        names = (page.css_first(tag) for tag in ("title", "h1"))
-        self.title = next(
-            filter(None, (" ".join(node.text().split()) for node in names if node)), ""
-        )
+        names = (" ".join(node.text().split()) for node in page.css("head > title, h1"))
+        self.title = next(filter(None, names), "")
         inner = page.css_first("main, [role=main]")
         while inner and inner.parent and inner.tag != "body":
-            for other in [n for n in inner.parent.iter(True) if n.mem_id != inner.mem_id]:
+            for other in [node for node in inner.parent.iter(True) if node.mem_id != inner.mem_id]:
                 other.decompose()
             inner = inner.parent
-        for menu in reversed([node for node in page.css("ul, ol, dl") if _is_menu(node)]):
+        for menu in reversed(list(filter(_is_menu, page.css(_OUTER_LISTS)))):
             menu.decompose()
             self.refusal = "the page has only lists of links."
         for heading in page.css(_ASIDES):  # it would head the text after the box too
             heading.insert_after(page.create_node("br"))
             heading.unwrap()
         for term in reversed(page.css("dt + dt")):  # terms that share a definition
-            first = term.prev
-            while first and first.tag != "dt":
-                first = first.prev
-            if first:
+            if first := _element_before(term):
                 first.insert_child(f", {term.text()}")
                 term.decompose()
         for table in page.css("table:not(:has(th, thead))"):  # its first row is no header
@@ -50,10 +46,20 @@ class PageCleaner:
         page.unwrap_tags(_STYLES)
 
 
+def _element_before(node: LexborNode) -> LexborNode | None:
+    before = node.prev
+    while before and not before.is_element_node:
+        before = before.prev
+    return before
+
+
 def _is_menu(node: LexborNode) -> bool:
-    links = node.css("a[href]")
-    if len(links) < _FEWEST_LINKS:
-        return False
-    linked = sum(len(link.text(strip=True)) for link in links)
-    is_prose = len(_SENTENCE_END.findall(node.text())) * 10 > len(links)
-    return not is_prose and linked >= _LINKED_SHARE * len(node.text(strip=True))
+    """Tell whether a list is mostly links, has hardly a sentence, and no sentence leads to it."""
+    links, before = node.css("a[href]"), _element_before(node)
+    return (
+        len(links) >= _FEWEST_LINKS
+        and not (before and before.text(strip=True).endswith((":", "：")))
+        and len(_SENTENCE_END.findall(node.text())) * _LINKS_PER_SENTENCE <= len(links)
+        and sum(len(link.text(strip=True)) for link in links)
+        >= _LINKED_SHARE * len(node.text(strip=True))
+    )

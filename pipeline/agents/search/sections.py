@@ -31,7 +31,7 @@ class Section(NamedTuple):
 
 def sections(markdown: str) -> Iterator[Section]:
     """Yield the text under each heading, each definition and each table row; long ones in parts."""
-    for headings, whole in _parts("\n".join(markdown.splitlines()), ()):
+    for headings, whole in _parts("\n".join(map(str.rstrip, markdown.splitlines())), ()):
         text = _FENCE_LINE.sub("", whole).strip()
         for start, end in chunk_spans(text, _SECTION_CHARS, 0) if text else [(0, 0)]:
             yield Section(BETWEEN_HEADINGS.join(headings), text[start:end].strip())
