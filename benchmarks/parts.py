@@ -1,0 +1,123 @@
+"""Runs in parts: a restart, busy slots between parts, the driver's CPU on Ray, and large inputs."""
+
+import argparse
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from benchmarks import harness
+from benchmarks.harness import FILLER, LONG_TAIL, busy, measure, simulator, stepmill, workspace
+from tests.support.cluster import Cluster
+
+STEPS = 3
+BY_FILE = ["--input_file=data", "base_config.parts=file"]
+GPUS, BILLION = 1000, 10**9
+
+
+@contextmanager
+def files(count: int, rows: int, steps: int = STEPS, filler: str = FILLER) -> Iterator[Path]:
+    """Yield the standard task's folder, with so many input files of so many rows in `data/`."""
+    with workspace(0, steps) as folder:
+        (folder / "data").mkdir()
+        for number in range(count):
+            with (folder / f"data/{number:05d}.jsonl").open("w") as file:
+                for n in range(number * rows, (number + 1) * rows):
+                    print(json.dumps({"id": n, "r0": f"Row {n}. {filler}End."}), file=file)
+        yield folder
+
+
+def last_step(folder: Path) -> dict[str, int]:
+    """Return the counts of the last step of the run in a workspace."""
+    return list(json.loads((folder / "out/run.json").read_text())["steps"].values())[-1]
+
+
+def restart(scale: float) -> Iterator[str]:
+    """Time a run of 100 parts, and the same command after the last part's folder is removed."""
+    rows = max(1, int(3000 * scale))
+    with simulator() as server, files(100, rows) as folder:
+        command = [*stepmill(server, concurrency=256), *BY_FILE]
+        first = measure(command, folder).seconds
+        shutil.rmtree(folder / "out/parts/00099")
+        again, counts = measure(command, folder).seconds, last_step(folder)
+        assert (counts["rows_out"], counts["requests"]) == (100 * rows, rows)
+    yield (
+        f"100 parts of {rows:,} rows: {first:.1f} s; with 99 finished {again:.1f} s: "
+        f"{again / first:.1%}"
+    )
+
+
+def long_tail(scale: float) -> Iterator[str]:
+    """Measure how busy 256 slots are over 50 parts whose replies have a long tail."""
+    rows = max(1, int(2000 * scale))
+    with simulator(**LONG_TAIL) as server, files(50, rows, steps=1) as folder:
+        measure([*stepmill(server, concurrency=256), *BY_FILE], folder)
+        assert last_step(folder)["rows_out"] == 50 * rows
+        yield f"50 parts of {rows:,} rows, 256 slots: {busy(server.stats())}"
+
+
+def ray_driver(scale: float) -> Iterator[str]:
+    """Measure the driver's CPU for a further request, and for an exchange with a worker."""
+    rows = max(2, int(10_000 * scale))
+
+    def driver(count: int, size: int, **settings: float) -> tuple[float, float]:
+        with simulator(**settings) as server, files(count, size) as folder:
+            command = [*stepmill(server, concurrency=256), *BY_FILE, "--ray", cluster.address]
+            seconds = measure(command, folder).cpu_seconds
+            assert last_step(folder)["requests"] == count * size
+            return seconds, server.stats()["window_seconds"]
+
+    with closing(Cluster()) as cluster, patch.dict(os.environ, cluster.env):
+        cluster.add()
+        start = min(driver(1, 1)[0] for _ in range(3))
+        full, _ = driver(20, rows)
+        idle, seconds = driver(1, 1, token_ms=max(1, 400 * scale), sigma=0)
+    each, exchange = (full - start) / (20 * rows * STEPS), max(0, idle - start) / (seconds * 2)
+    yield (
+        f"20 parts of {rows:,} rows: {each * 1e6:.2f} µs of the driver's CPU for a request; "
+        f"{exchange * 1e3:.1f} ms for an exchange, with the totals that it keeps"
+    )
+    for rate in (10, 50, 200):  # with so many workers, each makes an exchange every 5 s
+        share, hours = (each * rate + exchange / 5) * GPUS, BILLION * STEPS / rate / GPUS / 3600
+        yield (
+            f"a billion rows of {STEPS} steps, {GPUS:,} GPUs at {rate} requests a second: "
+            f"{hours:.1f} hours, and {share:.0%} of one core in the driver"
+        )
+
+
+def size(scale: float) -> Iterator[str]:
+    """Measure time and peak memory for 1 and 10 million short rows, in parts of 100,000."""
+    rows, usages = max(1, int(100_000 * scale)), []
+    flags = [*BY_FILE, "base_config.step_files=last", "base_config.compress=true"]
+    for count in (10, 100):
+        with simulator() as server, files(count, rows, steps=1, filler="") as folder:
+            usages.append(usage := measure([*stepmill(server, concurrency=256), *flags], folder))
+            assert last_step(folder)["rows_out"] == count * rows
+        yield f"{count * rows:,} rows: {usage.seconds:.0f} s, {usage.megabytes:.0f} MB"
+    few, many = usages
+    yield (
+        f"ten times the rows: {many.seconds / few.seconds:.2f} times the time, "
+        f"{many.megabytes / few.megabytes:.2f} times the memory"
+    )
+
+
+def main() -> None:
+    """Run the named measurements, or all of them, and print their results."""
+    measurements = {"restart": restart, "long-tail": long_tail, "ray": ray_driver, "size": size}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.parts", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(measurements)}")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows of a part")
+    args = parser.parse_args()
+    if unknown := set(args.names) - measurements.keys():
+        parser.error(f"there is no measurement {', '.join(sorted(unknown))}")
+    with patch.object(harness, "MAX_SECONDS", 4 * 3600):
+        for name in args.names or measurements:
+            for line in measurements[name](args.scale):
+                print(f"{name}: {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
