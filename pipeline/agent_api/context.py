@@ -147,7 +147,9 @@ class AgentContext:
             reply, record = await self._exchange(Request(turns, sampling | more), None)
             choice = reply.choices[0]
             thought, calls = read_calls(choice, definitions) if tools else ("", [])
-            if calls and "tools" in more and not choice.tool_calls:
+            # Servers refuse a request with a call whose arguments are no JSON, so that stays text.
+            is_readable = calls and all(call.unreadable is None for call in calls)
+            if is_readable and "tools" in more and not choice.tool_calls:
                 choice = as_native(choice, Reading(thought, calls))
                 record["reply"] = transcript.reply_message(choice)
             step = LoopStep(calls, thought, *choice.answer_and_thinking(), record=record)

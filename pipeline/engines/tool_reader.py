@@ -185,8 +185,8 @@ def _candidates(text: str, tools: Schemas) -> Iterator[_Found]:
             given, at = text[at:end].strip().strip('"'), end
             if (call := make_call(match["react"], given, tools)).name in tools:
                 yield _Found(start, at, [call], is_block=True)
-        elif end := _closed_at(text, start):
-            at = end  # what is inside an answer's JSON, or inside other code, is no call
+        elif closed := _closed_at(text, start):
+            at = end = closed  # what is inside an answer's JSON, or inside other code, is no call
             if (found := _read(text[start:end], tools))[0]:
                 yield _Found(start, end, *found)
             elif match[0][:-1] in tools:  # so that the calls beside it are not run in silence

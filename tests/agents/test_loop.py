@@ -43,7 +43,7 @@ def test_an_episode_gives_a_line_for_each_reply_that_had_an_effect(project, serv
 
     def script(call):
         if "response_format" in call.body:
-            return error(400, "response_format json_schema is not supported")
+            return error(400, "response_format.type: Input should be 'text' or 'json_object'")
         seen, form = (part["text"] for part in call.body["messages"][0]["content"][1:])
         assert "fits this schema" in form
         return completion(replies[int(seen[0])], reasoning_content=f"r{seen[0]}")

@@ -23,6 +23,7 @@ _UNKNOWN = re.compile(
     r"|deprecated|unavailable|cannot both|only .{0,30}(allowed|supported)|may only be",
     re.I,
 )
+_NOT_LISTED = re.compile(r"\b(must be|should be|one of)\b.{0,40}\b(text|json_object)\b", re.I)
 _BAD_SCHEMA = re.compile(
     r"invalid (json )?schema|response_schema|schema is too complex"
     r"|^(response_format|output_config)\.",
@@ -142,7 +143,7 @@ class FieldAdapter:
             return False
         is_named = "response_format" in refusal or "json_schema" in refusal
         is_bad = _BAD_SCHEMA.search(refusal) and "tools" not in sent.sampling
-        if not (is_bad or (is_named and _UNKNOWN.search(refusal))):
+        if not (is_bad or (is_named and (_UNKNOWN.search(refusal) or _NOT_LISTED.search(refusal)))):
             return False
         if not self._refused_formats:
             log.warning(
