@@ -62,7 +62,7 @@ def test_funnel_reasons_charts_cost_and_keys(project, server, report):
     assert "all 10 rows" in page.printed
     assert words(page.locator("tbody tr")) == ["ask m 10 5 4 1 5 9 0 1 27 45 11.70"]
     assert words(page.locator(".tally")) == [
-        "4 dropped in ask score 0 is too low and the like",
+        "4 dropped in ask score 0 or 1 is too low",
         "1 failed in ask HTTP 400: too long",
     ]
     # The input's own number is no score.
@@ -77,8 +77,7 @@ def test_funnel_reasons_charts_cost_and_keys(project, server, report):
     page.locator(".tally", has_text="too long").click()
     assert ids(page) == [3]
 
-    page.keyboard.press("Escape")
-    for key in ("j", "ArrowDown", "k"):
+    for key in ("Escape", "Escape", "k", "k", "k", "j", "ArrowDown", "k"):
         page.keyboard.press(key)
     assert detail(page).endswith("Dropped: score 1 is too low")
     page.keyboard.type('/"say Q7" fine')
@@ -290,7 +289,11 @@ def test_the_roles_prices_are_shown_with_their_unit(project, report):
     project.run()
     page = report()
     assert [row.split()[-1] for row in words(page.locator("tbody tr"))] == ["0.069", "0.90"]
-    [rates] = words(page.locator(".rates"))
-    assert "a million tokens: m 1,000.00 in, 4,000.00 out; n 100,000.00 in, 0.075 out." in rates
+    assert words(page.locator(".rates p, .rates li")) == [
+        "Prices are for a million tokens, and costs are in their currency.",
+        "m: 9 tokens in at 1,000.00 + 15 out at 4,000.00 = 0.069",
+        "n: 9 tokens in at 100,000.00 + 15 out at 0.075 = 0.90",
+    ]
+    assert words(page.locator(".figures div"))[-1] == "Cost 0.97 in the currency of the prices"
     assert "Cost of this run: 0.646." in words(page.locator("#steps"))[0]
-    assert "m 1.00 in, 2.00 out; n 1.00 in" in words(report("--price=1,2").locator(".rates"))[0]
+    assert "n: 9 tokens in at 1.00 + 15 out at 2.00" in report("--price=1,2").inner_text(".rates")

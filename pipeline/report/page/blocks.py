@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-# label, style and text; then perhaps `turn` (of a trace), `thumb`, and `more` (characters left out)
+# label, style and text; then perhaps `turn` (of a trace), `chat` (the field that holds it),
+# `thumb`, and `more` (characters left out)
 Block = dict[str, Any]
 
 _DATA_URL = re.compile(r"(data:[\w/+.-]{0,60};base64,)[A-Za-z0-9+/=]{200,}")
@@ -14,7 +15,7 @@ _ONE_LINE = 80
 def block(label: str, value: Any, style: str = "data") -> Block:
     """Return a block that shows a value as text.
 
-    The styles are data, set, prompt, reply, code, error, note, folded and media.
+    The styles are data, set, prompt, reply, call, code, error, note, folded, shares and media.
     """
     return {"label": label[:200], "text": text_of(value), "style": style}
 

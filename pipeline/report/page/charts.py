@@ -39,7 +39,7 @@ class Charts:
         found: list[tuple[str, str, float]] = [
             ("length", "", len(reply)) for reply, _ in values.replies(entry) if type(reply) is str
         ]
-        found += [("parsed", *pair) for pair in values.parsed_numbers(entry)]
+        found += [("parsed", *pair) for pair in values.entry_numbers(entry)]
         if post and "error" not in post:
             found += [("user_data", *pair) for pair in values.data_numbers(post, set())]
         for source, name, value in found:

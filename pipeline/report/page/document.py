@@ -7,7 +7,21 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-_SCRIPTS = ("dom.js", "overview.js", "charts.js", "detail.js", "rows.js", "main.js")
+_SHARED = ("dom", "blocks", "estimates")
+_SCRIPTS = {
+    "report": (
+        *_SHARED,
+        "data",
+        "overview",
+        "measures",
+        "charts",
+        "detail",
+        "search",
+        "rows",
+        "main",
+    ),
+    "review": (*_SHARED, "review"),
+}
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -17,19 +31,20 @@ def encode(data: Any) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def document(data: dict[str, Any]) -> bytes:
-    """Return the HTML page for this data, with a policy that lets it load nothing."""
-    style, script = _asset("page.css"), '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+def document(data: dict[str, Any], page: str = "report") -> bytes:
+    """Return an HTML page with this data, and a policy that lets it load nothing from elsewhere."""
+    style = _asset("page.css") + (_asset("review.css") if page == "review" else "")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS[page])
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
+        f"connect-src '{'self' if page == 'review' else 'none'}'; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    head, tail = _asset("page.html").split("$data")
-    before, after = (
+    before, *after = (
         Template(part).substitute(policy=policy, style=style, script=script).encode()
-        for part in (head, tail)
+        for part in _asset(f"{page}.html").split("$data")
     )
-    return before + encode(data) + after
+    return encode(data).join([before, *after])
 
 
 def _asset(name: str) -> str:

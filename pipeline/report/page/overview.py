@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pipeline.report.cascade import cascade_lines
 from pipeline.report.flow import REASON_FIELD, describe_flow, flow_of, in_order_of_file
+from pipeline.report.measures import measures_of
 from pipeline.report.page.blocks import text_of
 from pipeline.report.page.files import COUNTS
+from pipeline.report.page.review.session import reviewed
 from pipeline.report.page.sample import KINDS_SHOWN
 from pipeline.report.page.scan import RunScan
 from pipeline.report.page.values import digest
@@ -31,8 +34,10 @@ def overview(scan: RunScan, prices: dict[str, Price]) -> dict[str, Any]:
         "input_file": run["input_file"],
         "input_rows": run["input_rows"],
         "notes": notes,
-        "samples": [*sample_lines(run), *cost_lines(run)],
+        "samples": [*sample_lines(run), *cascade_lines(run), *cost_lines(run)],
         "steps": [_step(run, name, prices) for name in in_order_of_file(run)],
+        "measures": list(map(_measure, measures_of(run))),
+        "review": reviewed(files),
         "reasons": list(_reasons(scan)),
     }
 
@@ -46,12 +51,21 @@ def _step(run: dict[str, Any], name: str, prices: dict[str, Price]) -> dict[str,
         "label": step.get("label") or name,
         "model": step.get("model"),
         "flow": text_of(describe_flow(run, name)),
+        "inner": "block" in flow_of(run, name),
         "members": flow_of(run, name).get("steps", []),
         "skipped": step.get("skipped", 0),
         "price": price,
         "cost": price and price.cost(step["prompt_tokens"], step["completion_tokens"]),
         **{key: step[key] for key in COUNTS},
     }
+
+
+def _measure(entry: dict[str, Any]) -> dict[str, Any]:
+    """The confusion table goes as a list, since a label may be any text."""
+    table = entry.get("confusion") or {}
+    cells = [[gold, label, rows] for gold in table for label, rows in table[gold].items()]
+    names = ("step", "title", "figure", "range", "rows", "left_out", "gold")
+    return {name: entry[name] for name in names} | {"confusion": cells}
 
 
 def _reasons(scan: RunScan) -> Iterator[dict[str, Any]]:
@@ -63,9 +77,8 @@ def _reasons(scan: RunScan) -> Iterator[dict[str, Any]]:
             for kind, reason in ranked[:KINDS_SHOWN]:
                 yield where | {
                     "reason": str(digest(kind)),
-                    "example": text_of(reason.example[:300]),
+                    "example": text_of(reason.label()[:300]),
                     "rows": reason.rows,
-                    "varies": reason.varies,
                 }
             rest = sum(reason.rows for _, reason in ranked[KINDS_SHOWN:])
             if rest := rest + scan.unlisted.get((step, outcome), 0):

@@ -15,13 +15,15 @@ from pipeline.report.page.timeline import Timeline, timeline
 _LEAST_ROWS = 400  # long rows are shortened so that about this many fit
 _MAX_ROW_BYTES = 1_000_000
 _MAX_READ = 2**29  # of very large rows, fewer are picked
+_FOR_LARGE = 1_000_000  # bytes that rows leave for the links to images, and for large copies
 _FEW_ROWS, _LARGE_THUMB, _SMALL_THUMB = 200, 448, 256
 
 
 def build_rows(
     scans: list[RunScan], charts: Charts, sampled_rows: list[SampledRow], budget: int
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """Return the rows and their thumbnails, in at most `budget` bytes."""
+) -> dict[str, Any]:
+    """Return the rows with their images, in at most `budget` bytes."""
+    budget -= _FOR_LARGE
     sizes = (
         sum(end.location.size for ends in sampled.sides for end in ends) for sampled in sampled_rows
     )
@@ -36,8 +38,9 @@ def build_rows(
     share = min(budget // max(1, min(count, _LEAST_ROWS)), _MAX_ROW_BYTES)
     thumbnails = Thumbnails(_LARGE_THUMB if len(sampled_rows) <= _FEW_ROWS else _SMALL_THUMB)
     rows: list[dict[str, Any]] = []
+    kept = 0  # thumbnails
     for sampled in sampled_rows:
-        thumbs_before, sides = len(thumbnails.urls), []
+        sides = []
         for scan, lineage, ends in zip(scans, lineages, sampled.sides, strict=True):
             whole = (timeline(scan, charts, end, lineage[end]) for end in ends)
             sides.append([_fitted(one, share) for one in whole if one])
@@ -45,12 +48,14 @@ def build_rows(
                 blocks = [block for stage in one["stages"] for block in stage["blocks"]]
                 thumbnails.add_to(blocks, scan.files)
         row = {"sides": sides, "totals": sampled.totals, "change": sampled.change}
-        budget -= len(encode(row)) + 1
-        if thumbnails.size > budget:
-            return rows, thumbnails.urls[:thumbs_before]
+        if thumbnails.size + (size := len(encode(row)) + 1) > budget:
+            break
+        budget, kept = budget - size, len(thumbnails.urls)
         if any(sides):
             rows.append(row)
-    return rows, thumbnails.urls
+    thumbs = thumbnails.urls[:kept]
+    large = thumbnails.enlarged(kept, budget + _FOR_LARGE - sum(len(url) + 3 for url in thumbs))
+    return {"rows": rows, "thumbs": thumbs, "large": large}
 
 
 def _fitted(whole: Timeline, limit: int) -> Timeline:

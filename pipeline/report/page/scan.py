@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pipeline.records.reasons import reason_kind
@@ -11,6 +10,7 @@ from pipeline.report.flow import REASON_FIELD, is_copy
 from pipeline.report.page import values
 from pipeline.report.page.fields import FieldOrigins
 from pipeline.report.page.files import RecordLocation, RunFiles
+from pipeline.report.page.reasons import Reason
 from pipeline.report.page.series import Series
 
 _MAX_KINDS, _MAX_SERIES = 1000, 100
@@ -28,17 +28,8 @@ class ChartKey(NamedTuple):
     """Identifies a histogram: the step, and the value that it counts."""
 
     step: str  # empty for a field of which the files don't tell the step
-    source: str  # "user_data", "parsed" or "length"
+    source: str  # "user_data", "parsed" (any number in the history entry) or "length"
     name: str
-
-
-@dataclass
-class Reason:
-    """One kind of reason for dropping or failing rows, with an example and a count."""
-
-    example: str
-    rows: int = 0
-    varies: bool = False
 
 
 class RunScan:
@@ -82,7 +73,7 @@ class RunScan:
                     if source != "user_data" or name not in seen or name in self.fields.changed:
                         chart_series[ChartKey(step, source, name)] = series
             seen.update(self._series.get((step, "user_data"), ()))
-        return chart_series
+        return _without_copies(chart_series)
 
     def _count(self, step: str, kind: str, record: Record, is_end: bool) -> None:
         if kind == "mid":
@@ -92,7 +83,7 @@ class RunScan:
         if kind != "failed":
             owner = "" if self._ends_only else step
             for name, value in values.data_numbers(record, self.fields.inherited[step]):
-                self._add(owner, "user_data", name, value, kind == "dropped")
+                self._add(owner, "user_data", name, value, record, kind == "dropped")
         for other in self._without_mid if is_end and self._ends_only else ():
             self._count_reply(other, record)
 
@@ -100,18 +91,21 @@ class RunScan:
         entry = values.entry_of(record, step)
         for reply, cut in values.replies(entry):
             if isinstance(reply, str):
-                self._add(step, "length", "", len(reply), cut)
-        if "parsed" in entry:
-            for name, value in values.parsed_numbers(entry):
-                self._add(step, "parsed", name, value, False)
+                self._add(step, "length", "", len(reply), record, cut)
+        if not values.NUMBER_KEYS.isdisjoint(entry):
+            for name, value in values.entry_numbers(entry):
+                self._add(step, "parsed", name, value, record, False)
 
-    def _add(self, step: str, source: str, name: str, value: float, marked: bool) -> None:
+    def _add(
+        self, step: str, source: str, name: str, value: float, record: Record, marked: bool
+    ) -> None:
+        row = values.row_id(record)
         try:
-            self._series[step, source][name].add(value, marked)
+            self._series[step, source][name].add(value, marked, row)
         except KeyError:
             known = self._series.setdefault((step, source), {})
             if len(known) < _MAX_SERIES:
-                known.setdefault(name, Series()).add(value, marked)
+                known.setdefault(name, Series()).add(value, marked, row)
 
     def _reason(self, step: str, outcome: str, record: Record) -> str:
         text = str(record.get(REASON_FIELD[outcome]))[:1000]
@@ -121,10 +115,24 @@ class RunScan:
                 self.unlisted[step, outcome] = self.unlisted.get((step, outcome), 0) + 1
                 return ""
             known[kind] = Reason(text)
-        reason = known[kind]
-        reason.rows += 1
-        reason.varies |= text != reason.example
+        known[kind].add(text)
         return kind
+
+
+def _without_copies(charts: dict[ChartKey, Series]) -> dict[ChartKey, Series]:
+    """Of scores that are equal row by row, keep one: if possible, one that marks dropped rows."""
+    best: dict[object, ChartKey] = {}
+    for key, series in charts.items():
+        # Two scores that are constant may be equal by chance.
+        is_told_apart = key.source != "length" and series.low < series.high
+        same = (
+            series.checksum
+            if is_told_apart
+            else (key.step, key.name.split(".")[-1], series.checksum)
+        )
+        if same not in best or (series.counts[1] and not charts[best[same]].counts[1]):
+            best[same] = key
+    return {key: series for key, series in charts.items() if key in best.values()}
 
 
 class _LaterIds:

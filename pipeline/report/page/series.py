@@ -27,14 +27,16 @@ class Series:
     def __init__(self) -> None:
         self.counts: tuple[Counter[float], Counter[float]] = Counter(), Counter()
         self.odd, self.sum, self.low, self.high = 0, 0.0, math.inf, -math.inf
+        self.checksum = 0  # equal for series that give each row the same value
         self._digits = 15
 
-    def add(self, value: float, marked: bool) -> None:
+    def add(self, value: float, marked: bool, row_id: str = "") -> None:
         """Count a value. One that can't be charted counts as `odd`."""
         if not -_LARGEST < value < _LARGEST:
             self.odd += 1
             return
         self.sum += value
+        self.checksum += hash(f"{row_id} {float(value)}")
         counts = self.counts[marked]
         if value in counts:
             counts[value] += 1

@@ -1,6 +1,7 @@
 """Small pictures of the images on this machine. A URL is never fetched."""
 
 import io
+from contextlib import suppress
 from pathlib import Path
 
 import pybase64
@@ -16,6 +17,13 @@ from pipeline.report.page.files import RunFiles
 from pipeline.report.page.values import digest
 
 _PER_ROW, _SCREENS_PER_ROW = 12, 60
+FULL_SIDE = 2048
+_MOST_ENLARGED = 300
+
+
+def media_roots(files: RunFiles) -> list[Path]:
+    """Return where a run's relative media paths are looked for."""
+    return [*map(Path, files.run["media_roots"]), files.folder]  # the folder may have moved
 
 
 class Thumbnails:
@@ -24,12 +32,14 @@ class Thumbnails:
     def __init__(self, side: int) -> None:
         self.urls: list[str] = []
         self.size = 0
+        self._originals: list[tuple[Path | bytes, int | None]] = []  # each with its PDF page
+        self._is_shrunk: list[bool] = []
         self._side = side
         self._known: dict[int, int | str] = {}  # a thumbnail's number, or why there is none
 
     def add_to(self, blocks: list[Block], files: RunFiles) -> None:
         """Replace each block's `source` by a thumbnail's index, or by why there is none."""
-        roots = [*map(Path, files.run["media_roots"]), files.folder]  # the folder may have moved
+        roots = media_roots(files)
         seen: set[str] = set()
         for block in blocks:
             source = block.pop("source", None)
@@ -55,21 +65,47 @@ class Thumbnails:
         return self._known[key]
 
     def _make(self, file: Path | bytes, page: int | None) -> int | str:
-        if isinstance(file, Path) and not page:
-            file = file.read_bytes()
         try:
-            # As the model saw it: upright, on white, and of a format that is safe to open.
-            if isinstance(file, Path):
-                upright = prepare_page(file, page or 1, self._side**2)
-            else:
-                upright = prepare_image(file, self._side**2)
-            with Image.open(io.BytesIO(pybase64.b64decode(upright.base64))) as image:
-                image.thumbnail((self._side, self._side))
-                image.save(small := io.BytesIO(), "WEBP", quality=65, method=2)
+            url, size = _scaled(file, page, self._side)
+        except OSError as error:
+            return f"it can't be read ({error.strerror})" if error.errno else "it is damaged"
         except Unusable as error:
             return str(error)[:200]
         except Exception as error:  # decoders raise many types
             return f"it is damaged ({type(error).__name__})"
-        self.urls.append(f"data:image/webp;base64,{pybase64.b64encode(small.getvalue()).decode()}")
-        self.size += len(self.urls[-1]) + 3
+        self.urls.append(url)
+        self._originals.append((file, page))
+        self._is_shrunk.append(max(size) >= 0.9 * self._side)
+        self.size += len(url) + 3
         return len(self.urls) - 1
+
+    def enlarged(self, count: int, budget: int) -> list[dict[str, str]]:
+        """For the first thumbnails, return a link to each file, and large copies that fit."""
+        originals = self._originals[:count]
+        found = [
+            {"file": file.absolute().as_uri()} if isinstance(file, Path) else {}
+            for file, _ in originals
+        ]
+        if (budget := budget - sum(len(one.get("file", "")) + 24 for one in found)) < 0:
+            return []
+        wanted = [n for n in range(len(originals)) if self._is_shrunk[n]]
+        side = FULL_SIDE if len(wanted) <= _MOST_ENLARGED // 10 else FULL_SIDE // 2
+        for number in wanted[:_MOST_ENLARGED]:
+            with suppress(OSError, Unusable):  # it has gone meanwhile
+                url, _ = _scaled(*originals[number], side)
+                if (budget := budget - len(url)) < 0:
+                    break
+                found[number]["url"] = url
+        return found
+
+
+def _scaled(file: Path | bytes, page: int | None, side: int) -> tuple[str, tuple[int, int]]:
+    """As the model saw it: upright, on white, and of a format that is safe to open."""
+    if isinstance(file, Path) and page:
+        upright = prepare_page(file, page, side**2)
+    else:
+        upright = prepare_image(file.read_bytes() if isinstance(file, Path) else file, side**2)
+    with Image.open(io.BytesIO(pybase64.b64decode(upright.base64))) as image:
+        image.thumbnail((side, side))
+        image.save(small := io.BytesIO(), "WEBP", quality=65 if side < 1000 else 80, method=2)
+        return f"data:image/webp;base64,{pybase64.b64encode(small.getvalue()).decode()}", image.size

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipeline.records.reasons import reason_kind
-from pipeline.records.row import MEDIA, Record, as_list
+from pipeline.records.row import MEDIA, UNANSWERED, Record, as_list
 from pipeline.report.flow import REASON_FIELD, blocks_around, flow_of, rounds_of
 from pipeline.report.page import values
 from pipeline.report.page.blocks import Block, block, media_blocks, text_of
@@ -17,7 +17,7 @@ from pipeline.report.page.views import field_blocks, result_field
 
 Timeline = dict[str, Any]
 
-_IMAGE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif)$", re.IGNORECASE)
+_IMAGE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)$", re.IGNORECASE)
 _EARLIER_STEPS = 20
 
 
@@ -42,7 +42,7 @@ def timeline(
     }
     if result := result_field(values.entry_of(first, steps[0])):
         data.pop(result, None)  # the first step made it, so it is no input
-    stages: list[dict[str, Any]] = [{"step": None, "blocks": list(_input_blocks(data))}]
+    stages: list[dict[str, Any]] = [{"step": None, "blocks": list(input_blocks(data))}]
     earlier = [name for name in first["history"] if name not in scan.files.steps]
     for step in earlier[-_EARLIER_STEPS:]:
         blocks = list(entry_blocks(step, values.entry_of(first, step), None))
@@ -88,13 +88,19 @@ def _may_skip(run: dict[str, Any], step: str) -> bool:
     return is_conditional and bool(run["steps"][step].get("model"))
 
 
-def _input_blocks(data: Record) -> Iterator[Block]:
+def image_fields(data: Record) -> list[str]:
+    """Return the images that a row's fields name."""
     images: dict[str, None] = {}
     for name, value in data.items():
         for item in as_list(value):
             if isinstance(item, str) and item and (name in ("image", "images") or _is_image(item)):
                 images[item] = None
-    yield from media_blocks("images", list(images))
+    return list(images)
+
+
+def input_blocks(data: Record) -> Iterator[Block]:
+    """Yield the images that these fields name, and then the fields."""
+    yield from media_blocks("images", image_fields(data))
     for name, value in data.items():
         yield from field_blocks(name, value, "data") if name != "id" else ()
 
@@ -118,6 +124,14 @@ def _changes(step: str, entry: Record, before: Record, post: Record) -> Iterator
 
 def _pending(record: Record) -> Iterator[Block]:
     """What the row held for a request that it never made, or that failed."""
+    if isinstance(asked := record.get(UNANSWERED), dict):
+        for kind in MEDIA:
+            yield from media_blocks(kind, as_list(asked.get(kind)))
+        yield from [block("System", asked["system"], "prompt")] if "system" in asked else ()
+        if "text" in asked:
+            yield block("Prompt", asked["text"], "prompt")
+            return
+        yield block("Prompt template", asked.get("prompt_raw", ""), "prompt")
     for kind in MEDIA:
         yield from media_blocks(kind, as_list(record.get(kind)))
     for n, item in enumerate(as_list(record.get("query_items")), 1):

@@ -11,6 +11,7 @@ import orjson
 from pipeline.records.reply import is_truncated
 from pipeline.records.row import Record, as_list
 
+NUMBER_KEYS = frozenset(("parsed", "score", "confidence"))  # of a history entry
 _MAX_DEPTH, _MAX_INNER = 3, 32
 
 
@@ -50,8 +51,11 @@ def data_numbers(record: Record, skip: Set[str]) -> Iterator[tuple[str, float]]:
             yield from _numbers(name, value, _MAX_DEPTH)
 
 
-def parsed_numbers(entry: Record) -> Iterator[tuple[str, float]]:
-    """Yield the numbers in a step's parsed replies, by dotted name."""
+def entry_numbers(entry: Record) -> Iterator[tuple[str, float]]:
+    """Yield a step's scores and confidence, and the numbers in its parsed replies, by name."""
+    for name in ("score", "confidence"):
+        for sample in as_list(entry.get(name)):
+            yield from _numbers(name, sample, 0)
     parsed = entry.get("parsed")
     for sample in as_list(parsed) if isinstance(entry.get("response"), list) else [parsed]:
         yield from _numbers("parsed", sample, _MAX_DEPTH)

@@ -8,6 +8,7 @@ from pipeline import plugins
 from pipeline.errors import StepmillError
 from pipeline.records.row import Record
 from pipeline.report.page.blocks import Block, block
+from pipeline.report.page.chats import chat_field_blocks
 
 log = logging.getLogger("stepmill")
 
@@ -23,9 +24,10 @@ class View(Protocol):
 
 
 def field_blocks(name: str, value: Any, style: str) -> list[Block]:
-    """Return a field's blocks from the first view that knows its value, or else one plain block."""
+    """Return a field's blocks from the first view that knows it, else as a chat or as text."""
     shown = (view.field_blocks(value) for view in _views())
-    return next(filter(None, shown), None) or [block(name, value, style)]
+    special = next(filter(None, shown), None) or chat_field_blocks(name, value)
+    return special or [block(name, value, style)]
 
 
 def result_field(entry: Record) -> str | None:

@@ -52,7 +52,7 @@ def write_report(
             "total": total,
         }
         budget = MAX_BYTES - len(document(data))
-        data["rows"], data["thumbs"] = build_rows(scans, charts, sampled_rows, budget)
+        data |= build_rows(scans, charts, sampled_rows, budget)
     page = document(data)
     with replacing(folder / NAME, ConfigError) as draft:  # an open page is never half a file
         draft.write_bytes(page)

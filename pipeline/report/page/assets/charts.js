@@ -45,7 +45,7 @@ function drawSeries(chart, index, title, series, side, tallest) {
     const label = `${binLabel(chart, bin)}: ${counted(plain + special, ...units)}${special ? `, ${count(special)} ${mark}` : ""}`;
     const [tell, untell] = [label, summary].map((text) => () => (caption.textContent = text));
     const test = (timeline) => timeline.bins.includes(`${index}:${bin}`);
-    const onclick = () => showRows(`${title}: ${binLabel(chart, bin)}`, onSide(side, test));
+    const onclick = rowsOf(ofSide(side, `${title}${chart.step && ` in ${chart.step}`}: ${binLabel(chart, bin)}`), onSide(side, test));
     return el(
       "button.bar",
       { ariaLabel: label, tabIndex: bin ? -1 : 0, onclick, onfocus: tell, onblur: untell, onmouseenter: tell, onmouseleave: untell },

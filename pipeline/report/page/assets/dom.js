@@ -1,9 +1,6 @@
-// The data, and the one way in which anything enters the page: as elements and text nodes.
+// The one way in which anything enters the page: as elements and text nodes.
 
 const byId = (id) => document.getElementById(id);
-const DATA = JSON.parse(byId("data").textContent);
-const COMPARING = DATA.runs.length > 1;
-const SIDES = ["A", "B"];
 
 /** `el("p.soft", {title: "t"}, "text", child)`. False and missing children are left out. */
 function el(kind, ...rest) {
@@ -30,7 +27,6 @@ const count = (n) => n.toLocaleString("en-US");
 const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 const sum = (items, value = (item) => item) => items.reduce((all, item) => all + value(item), 0);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const sideTag = (side) => COMPARING && [el("span.side", SIDES[side]), " "];
 
 function number(value, digits = 3) {
   const size = Math.abs(value);
@@ -46,9 +42,9 @@ function percent(part, whole) {
   return `${share.toLocaleString("en-US", { maximumFractionDigits: share < 10 || share > 99 ? 1 : 0 })}%`;
 }
 
-function fateText({ outcome, step }) {
-  if (outcome === "passed") return "passed";
-  return `${outcome} ${outcome === "waiting" ? "after" : "in"} ${step}`;
+/** A table whose lines become cards in a narrow window. A row's first cell is its heading. */
+function table(names, rows) {
+  for (const row of rows) [...row.children].forEach((cell, n) => (cell.dataset.name = names[n]));
+  const head = el("tr", names.map((name) => el("th", { scope: "col" }, name)));
+  return el("div.card.scroll", el("table.cards", el("thead", head), el("tbody", rows)));
 }
-
-const fateTag = (fate, text = fate ? fateText(fate) : "absent") => el(`span.fate.${fate?.outcome ?? "absent"}`, text);

@@ -11,8 +11,18 @@ byId("theme").onclick = () => {
   root.colorScheme = isDark ? "light" : "dark";
 };
 
+// The address holds the state of the list, so these links leave it alone.
+for (const link of document.querySelectorAll("nav a")) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    byId(link.hash.slice(1)).scrollIntoView();
+  };
+}
+
 put(byId("runs"), DATA.runs.map(drawRun));
 drawSteps();
+drawMeasures();
+drawReviews();
 if (COMPARING) drawChanges();
 drawReasons();
 drawCharts();

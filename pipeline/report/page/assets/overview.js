@@ -27,17 +27,21 @@ const PRICED = DATA.runs.some((run) => run.steps.some((step) => step.cost !== nu
 const money = (cost) =>
   cost.toLocaleString("en-US", cost && cost < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 
-function rates(run) {
+/** How each step's cost comes about. */
+function drawRates(run, side) {
   const rate = (value) => value.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 6 });
-  const each = run.steps.filter((step) => step.price).map((step) => `${step.label} ${rate(step.price[0])} in, ${rate(step.price[1])} out`);
-  return `Prices for a million tokens: ${each.join("; ")}. Costs are in the currency of these prices.`;
+  const line = ({ label, prompt_tokens, completion_tokens, price, cost }) =>
+    el("li", `${label}: ${count(prompt_tokens)} tokens in at ${rate(price[0])} + ${count(completion_tokens)} out at ${rate(price[1])} = ${money(cost)}`);
+  const lead = "Prices are for a million tokens, and costs are in their currency.";
+  return el("div.rates.soft", el("p", sideTag(side), lead), el("ul", run.steps.filter((step) => step.price).map(line)));
 }
 
 function drawRun(run, side) {
   const total = (key) => sum(run.steps, (step) => step[key] ?? 0);
+  const lost = (key) => sum(run.steps, (step) => (step.inner ? 0 : step[key])); // a block counts its steps' rows too
   const [tone, status] = STATUS[run.status] ?? ["waiting", run.status];
   const unpriced = run.steps.some((step) => step.model && step.cost === null);
-  const figure = (label, value) => el("div", el("dt", label), el("dd", value));
+  const figure = (label, value, unit) => el("div", el("dt", label), el("dd", value), unit && el("dd.unit", unit));
   return el(
     "div.run",
     el("p.about", sideTag(side), el(`span.fate.${tone}`, status), el("span.soft", `${run.input_file} → ${run.folder}`)),
@@ -46,11 +50,11 @@ function drawRun(run, side) {
     el(
       "dl.figures",
       figure("Rows in", count(run.input_rows)),
-      figure("Rows out", count(run.steps.at(-1).rows_out)),
-      figure("Dropped", count(total("dropped"))),
-      figure("Failed", count(total("failed"))),
+      figure("Rows out", count(run.steps.findLast((step) => !step.inner).rows_out)),
+      figure("Dropped", count(lost("dropped"))),
+      figure("Failed", count(lost("failed"))),
       figure("Tokens", count(total("prompt_tokens") + total("completion_tokens"))),
-      PRICED && figure(unpriced ? "Cost of priced steps" : "Cost", money(total("cost"))),
+      PRICED && figure(unpriced ? "Cost of priced steps" : "Cost", money(total("cost")), "in the currency of the prices"),
     ),
   );
 }
@@ -60,7 +64,7 @@ function stepRow(step, side, widest, isFirst) {
   const ofModel = (value) => (step.model || value ? cell(value) : el("td"));
   const link = (outcome) => {
     const test = (timeline) => timeline.outcome === outcome && isIn(timeline.step, step, DATA.runs[side]);
-    const onclick = () => showRows(`${outcome} in ${step.name}`, onSide(side, test));
+    const onclick = rowsOf(ofSide(side, `${outcome} in ${step.name}`), onSide(side, test));
     return step[outcome] ? el("td", el(`button.link.${outcome}`, { onclick }, count(step[outcome]))) : cell(0);
   };
   const waiting = step.rows_in - step.passed - step.dropped - step.failed;
@@ -94,12 +98,11 @@ function drawSteps() {
       .map(([step, side], n) => stepRow(step, side, widest, n === 0)),
   );
   const names = ["Step", "Funnel", "In", "Passed", "Dropped", "Failed", "Out", "Replies", "Cached", "Cut", "Tokens in", "Tokens out"];
-  const head = el("tr", [...names, ...(PRICED ? ["Cost"] : [])].map((name) => el("th", { scope: "col" }, name)));
   put(
     byId("steps"),
-    el("div.card.scroll", { tabIndex: 0 }, el("table", el("thead", head), el("tbody", rows))),
+    table([...names, "Cost"].slice(0, PRICED ? undefined : -1), rows),
     DATA.runs.flatMap((run, side) => run.samples.map((line) => el("p.about", sideTag(side), line))),
-    DATA.runs.map((run, side) => run.steps.some((step) => step.price) && el("p.about.rates", sideTag(side), rates(run))),
+    DATA.runs.map((run, side) => run.steps.some((step) => step.cost !== null) && drawRates(run, side)),
     steps.some((step) => step.cached) &&
       el("p.soft", `Tokens${PRICED ? " and cost" : ""} cover every reply that the run used, cached ones too.`),
   );
@@ -112,19 +115,24 @@ function tallyLine(rows, most, tone, onclick, ...content) {
 
 function drawChanges() {
   const { fields, changes } = DATA.comparison;
-  const order = Object.keys(CHANGES);
-  const most = Math.max(...changes.map((change) => change.rows));
-  const lines = changes
-    .map((change, index) => ({ ...change, index }))
-    .sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind) || b.rows - a.rows)
-    .map(({ kind, fates, rows, index }) => {
-      const onclick = () => showRows(CHANGES[kind], (row) => row.change === index);
+  const rowsIn = (kind) => sum(changes, (change) => (change.kind === kind ? change.rows : 0));
+  const most = Math.max(...Object.keys(CHANGES).map(rowsIn));
+  const ofKind = (kind) => {
+    const own = changes.filter((change) => change.kind === kind).sort((a, b) => b.rows - a.rows);
+    const tone = kind === "same" ? "waiting" : "accent";
+    const lines = own.map((change) => {
+      const { fates, rows } = change;
+      const [a, b] = fates.map((fate) => (fate ? fateText(fate) : "absent"));
+      const onclick = rowsOf(`A ${a}, B ${b}`, (row) => changeOf(row) === change);
       const sides = fates.map((fate, side) => el("span", sideTag(side), fateTag(fate)));
-      const alike = kind === "outcome" && fateText(fates[0]) === fateText(fates[1]);
-      const tone = kind === "same" ? "waiting" : "accent";
-      const detail = alike && el("span.soft", "but other rows made from it ended differently");
-      return tallyLine(rows, most, tone, onclick, el("span.where", CHANGES[kind]), el("span.what.about", sides, detail));
+      const detail = kind === "outcome" && a === b && el("span.soft", "but other rows made from it ended differently");
+      const where = el("span.where", own.length > 1 ? el("span.soft.part", "of these") : CHANGES[kind]);
+      return tallyLine(rows, most, tone, onclick, where, el("span.what.about", sides, detail));
     });
+    const all = rowsOf(CHANGES[kind], (row) => changeOf(row).kind === kind);
+    return [own.length > 1 && tallyLine(rowsIn(kind), most, tone, all, el("span.where", CHANGES[kind]), el("span.what.soft", "in all")), lines];
+  };
+  const lines = Object.keys(CHANGES).map(ofKind);
   const how = fields.length
     ? `Input rows are matched by their ${fields.length > 1 ? "fields" : "field"} ${fields.join(", ")}, and by an id of their own if they have one. Equal rows count as one.`
     : "Rows are matched by id alone, because the runs have no known input field in common. Ids that come from the position shift if the input is edited.";
@@ -133,8 +141,7 @@ function drawChanges() {
 
 function drawReasons() {
   const reasons = DATA.runs.flatMap((run, side) => run.reasons.map((reason) => ({ ...reason, side })));
-  const steps = DATA.runs.flatMap((run) => run.steps.map((step) => step.name));
-  reasons.sort((a, b) => steps.indexOf(a.step) - steps.indexOf(b.step) || a.outcome.localeCompare(b.outcome));
+  reasons.sort((a, b) => !a.reason - !b.reason || b.rows - a.rows);
   const most = Math.max(...reasons.map((reason) => reason.rows));
   const lines = reasons.map((reason) => {
     const { step, outcome, side } = reason;
@@ -143,8 +150,8 @@ function drawReasons() {
       timeline.step === step &&
       timeline.outcome === outcome &&
       (reason.reason ? timeline.reason === reason.reason : !listed.includes(timeline.reason));
-    const onclick = () => showRows(reason.example, onSide(side, test));
-    const what = el("span.what", reason.example, reason.varies && el("span.soft", " and the like"));
+    const onclick = rowsOf(ofSide(side, `${fateText(reason)}: ${reason.example}`), onSide(side, test));
+    const what = el("span.what", reason.example);
     return tallyLine(reason.rows, most, outcome, onclick, el("span.where", sideTag(side), fateTag(reason)), what);
   });
   put(byId("reasons"), el("div.card", lines)).hidden = !lines.length;
