@@ -24,3 +24,14 @@ def wilson(share: float, size: float, z: float = Z) -> Interval:
     centre = (share + weight / 2) / (1 + weight)
     half = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return (centre - half if share > 0 else 0), (centre + half if share < 1 else 1)
+
+
+def hall(mean: float, error: float, skewness: float, freedom: int) -> Interval:
+    """Return Student's interval, corrected for the skewness of the mean (Hall 1992)."""
+
+    def bound(t: float) -> float:
+        if abs(skewness) > 1e-6:
+            t = 3 * (math.cbrt(1 + skewness * (t - skewness / 6)) - 1) / skewness
+        return mean - error * t
+
+    return bound(t_quantile(freedom)), bound(-t_quantile(freedom))

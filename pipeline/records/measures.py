@@ -10,11 +10,14 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from pipeline.records.intervals import Interval, Z, t_quantile, wilson
+from pipeline.records.intervals import Interval, Z, hall, t_quantile, wilson
 
 MAX_LABELS = 50  # with more, there is no confusion table
 _COUNTS = ("rows", "unmeasured", "dropped", "failed")
 _DIGITS = 10
+# An input row has n values that add up to s. These powers of both are summed, as exact fractions,
+# so that neither the order of the rows nor their division into shards changes a digit.
+_POWERS = {"n" * n + "s" * s or "inputs": (n, s) for n in range(4) for s in range(4 - n)}
 
 
 class Measurement(NamedTuple):
@@ -30,10 +33,7 @@ class Measure:
     def __init__(self, field: str | None, gold: str | None) -> None:
         self._field, self._gold = field, gold
         self.counts: Counter[str] = Counter()
-        # An input row has n values that add up to s. Fractions make the order of rows irrelevant.
-        self._sums: dict[str, int | Fraction] = dict.fromkeys(
-            ("inputs", "n", "s", "nn", "ns", "ss", "not_binary"), 0
-        )
+        self._sums: dict[str, int | Fraction] = dict.fromkeys([*_POWERS, "not_binary"], 0)
         self._confusion: Counter[tuple[str, str]] | None = Counter() if gold else None
 
     def add(self, measurements: list[Measurement]) -> None:
@@ -44,9 +44,10 @@ class Measure:
             if one.labels:
                 self._confuse(one.labels, 1)
         if n := len(values):
-            s, odd = sum(map(_exact, values)), sum(value not in (0, 1) for value in values)
-            for name, amount in zip(self._sums, (1, n, s, n * n, n * s, s * s, odd), strict=True):
-                self._sums[name] += amount
+            s = sum(map(_exact, values))
+            for name, (of_n, of_s) in _POWERS.items():
+                self._sums[name] += n**of_n * s**of_s
+            self._sums["not_binary"] += sum(value not in (0, 1) for value in values)
 
     def _confuse(self, labels: tuple[str, str], rows: int) -> None:
         if (table := self._confusion) is not None:
@@ -61,7 +62,7 @@ class Measure:
         """Add the totals of another run's entry."""
         self.counts.update({name: entry[name] for name in _COUNTS})
         for name in self._sums:
-            self._sums[name] += _exact(entry["sums"][name])
+            self._sums[name] += Fraction(entry["sums"][name])
         if entry.get("confusion") is None:
             self._confusion = None
         for gold, row in (entry.get("confusion") or {}).items():
@@ -78,7 +79,7 @@ class Measure:
             "accuracy" if self._gold else "mean": _rounded(self._mean()) if sums["n"] else None,
             "interval": interval and list(map(_rounded, interval)),
             **{name: self.counts[name] for name in _COUNTS},
-            "sums": {name: int(x) if x.denominator == 1 else float(x) for name, x in sums.items()},
+            "sums": {name: int(x) if x.denominator == 1 else str(x) for name, x in sums.items()},
         }
         if self._gold:
             table: dict[str, dict[str, int]] = {}
@@ -91,18 +92,20 @@ class Measure:
         return Fraction(self._sums["s"], self._sums["n"])
 
     def _interval(self) -> Interval | None:
-        inputs, n, _, nn, ns, ss, not_binary = self._sums.values()
+        inputs, n, nn, ns, ss = (self._sums[name] for name in ("inputs", "n", "nn", "ns", "ss"))
         mean, freedom = self._mean(), int(inputs) - 1
-        variance = max(0.0, float((ss - 2 * mean * ns + mean * mean * nn) / n**2))
-        if not not_binary:
+        variance = float((ss - 2 * mean * ns + mean * mean * nn) / n**2)
+        if not self._sums["not_binary"]:
             # The number of independent rows that would tell as much.
             size = min(n, mean * (1 - mean) / variance) if variance else n * n / nn
             z = t_quantile(freedom) if nn > n and freedom else Z
             return wilson(float(mean), float(size), z)
         if not freedom:
             return None
-        half = t_quantile(freedom) * math.sqrt(variance * inputs / freedom)
-        return mean - half, mean + half
+        sss, nss, nns, nnn = (self._sums[name] for name in ("sss", "nss", "nns", "nnn"))
+        third = float((sss - 3 * mean * nss + 3 * mean**2 * nns - mean**3 * nnn) / n**3)
+        error = math.sqrt(variance * inputs / freedom)
+        return hall(float(mean), error, third / error**3 if error**3 else 0, freedom)
 
 
 def add_up_measures(steps: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pipeline.task.names import Scores, read_field
 from pp_func.std._text import normalized
 
 _LABEL_CHARS = 80
-_LARGEST = 1e100  # so that sums of squares fit a float
+_LARGEST = 1e90  # so that sums of cubes fit a float
 _TRUTH = {"true": 1, "false": 0}
 
 

@@ -49,7 +49,6 @@ def test_accuracy_and_mean_with_the_rows_left_out_and_over_shards(project, serve
     shards(project, 3)
     project.cli("merge", "out", code=3)
     [merged] = project.counts("ask", "measures")
-    assert merged["x"].pop("sums") == pytest.approx(mean.pop("sums"))
     assert merged == whole
 
 
