@@ -5,7 +5,7 @@ import pickle
 import struct
 import threading
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 
@@ -48,8 +48,9 @@ class WaitingRows:
         )
         query = f"SELECT number, rank FROM ({ranks}) ORDER BY draw, number LIMIT ?"
         with self._sorting:
-            pairs = np.fromiter(self._database.execute(query, [most]), np.dtype((np.int64, 2)))
-        return pairs[:, 0], pairs[:, 1]
+            found = self._database.execute(query, [most])
+            pairs = np.fromiter(chain.from_iterable(found), np.int64)
+        return pairs[::2], pairs[1::2]
 
     def place_of(self, rank: int) -> Place:
         """Return where the row of this rank stands."""
