@@ -28,9 +28,9 @@ SMALL_MODELS: dict[str, Callable[[Any, float], Any]] = {
     "borderline": lambda _, agreement: agreement - 0.01,
 }
 SUBJECTS = {
-    "person": ("People",),
-    "place": ("Countries", "Geography/Geography of Great Britain"),
-    "animal": ("Science/Biology/Birds", "Science/Biology/Mammals"),
+    "Person": ("People",),
+    "Place": ("Countries", "Geography/Geography of Great Britain"),
+    "Animal": ("Science/Biology/Birds", "Science/Biology/Mammals"),
 }
 
 
@@ -124,8 +124,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=4000)
     parser.add_argument("--runs", type=int, default=200, help="for simulate")
     parser.add_argument("--agreement", type=float, default=0.95)
-    parser.add_argument("--small", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--large", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--small", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--large", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--engine", default="transformers")
     args = parser.parse_args()
     if args.name == "models" and not args.pages:

@@ -135,6 +135,7 @@ def test_a_sampled_row_that_fails_is_no_evidence_and_ends_once(project, server):
     assert "all 400 rows went to huge" in project.run(code=3)
     assert project.column("ask_failed") == [str(n) for n in range(ROWS) if n % 4]
     assert asked(server, "huge") == list(range(ROWS))
+    assert all("yes, no" in row["unanswered_prompt"]["text"] for row in project.read("ask_failed"))
     server.script = models
     project.run()
     check_labels(project)

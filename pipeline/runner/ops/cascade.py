@@ -46,10 +46,9 @@ class CascadeOp(LabelOp):
             small = row.history[small_name(step.name)]
             entry |= {key: small[key] for key in _REPLY if key in small}
             row.add_history(entry | {"answered_by": step.spec.cascade.model})
-        elif "dropped" in decision:
-            raise Drop(decision["dropped"])
-        elif "failed" in decision:
-            raise RowError(decision["failed"])
+        elif "agrees" not in decision:
+            row.unanswered = decision["prompt"]
+            raise (Drop if decision["is_drop"] else RowError)(decision["why"])
 
 
 class SampleOp(CascadeOp):
@@ -62,7 +61,8 @@ class SampleOp(CascadeOp):
         except Waiting:
             raise
         except (Drop, RowError) as why:
-            row.extra[DECISION] = {"dropped" if isinstance(why, Drop) else "failed": str(why)}
+            is_drop = isinstance(why, Drop)
+            row.extra[DECISION] = {"why": str(why), "is_drop": is_drop, "prompt": row.unanswered}
         else:
             small, large = (row.history[name] for name in (small_name(row.step), row.step))
             row.extra[DECISION] = {"agrees": small["response"] == large["response"]}

@@ -70,6 +70,7 @@ class LabelOp(ChatOp):
         """Return the history entry without a reply, and the turns to send."""
         prompt = await render_prompt(self._step, row, tree)
         prompt.pieces[-1] = f"{prompt.pieces[-1].rstrip()}\n\n{self._labels.instruction}"
+        row.unanswered = {**(row.unanswered or {}), "text": prompt.text}
         asked = question(self._step, row, prompt, tree)._replace(tools=[])
         return prompt.entry | self._notes(asked), asked
 
