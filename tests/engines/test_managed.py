@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -272,7 +273,8 @@ def test_no_process_outlives_a_killed_watchdog(project):
     children = psutil.Process(process.pid).children()
     process.kill()
     for child in children:
-        child.kill()
+        with suppress(psutil.NoSuchProcess):  # the observer of functions ends by itself
+            child.kill()
     wait_until(lambda: not survivors(project), seconds=30)
 
 
