@@ -33,6 +33,7 @@ def test_the_model_reads_goes_back_and_stops_and_nothing_points_at_the_page(proj
     # Until it stops, a walk is shown the same as one for a text that is on no page.
     for one, other in zip(found, missed[: len(found)], strict=True):
         assert json.dumps(one.body).replace(QUERY, "Walrus tusks.", 1) == json.dumps(other.body)
+    assert '"enum": ["Harbour", "Coast", "Hills"]' in json.dumps(found[0].body["response_format"])
     assert "Try Harbour." in found[-1].prompt and len(found) == 8
     assert [line["messages"] for line in project.read("final_navigate")] == [
         [*call.body["messages"], {"role": "assistant", "content": explorer(call)}]
