@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 
 import pytest
@@ -176,6 +177,16 @@ def test_the_large_model_may_answer_in_batches(project):
     service.stop()
     assert len(service.submitted) == ROWS - check_labels(project)["calls_saved"]
     assert project.files() == files and len(service.made) <= 8
+
+
+def test_each_part_has_a_cascade_of_its_own(project, server):
+    flags = ("task.yaml", "--endpoint", server.url, "base_config.parts=200")
+    assert "may need fewer" in project.cli("estimate", *flags)
+    assert "of 400 rows" in project.cli("run", *flags)
+    found = project.report()["steps"]["ask"]["cascade"]
+    parts = [json.loads(path.read_text()) for path in project.out.glob("parts/*/run.json")]
+    assert [part["steps"]["ask"]["cascade"]["rows"] for part in parts] == [200, 200]
+    assert found["rows"] == ROWS and ROWS - len(asked(server, "huge")) == found["calls_saved"] > 100
 
 
 def test_shards_add_up(project, server):

@@ -182,7 +182,12 @@ def test_the_probabilities_of_a_real_model_are_those_of_all_spellings(project, e
         "mark": ["1", "2", "5", "10"],
     }
     steps = {name: {"prompt": "Rate this: {q}", "labels": labels} for name, labels in sets.items()}
-    run_steps(project, engine, LLM, steps)
+    odd = ["好", "坏", 'so "so"']  # tokens that are part of a character, and text to be escaped
+    run_steps(project, engine, LLM, steps | {"odd": {"prompt": "Rate this: {q}", "labels": odd}})
+    [entry] = entries(project, "odd")
+    assert entry["response"] in odd
+    if engine == "transformers":  # a server may not say which bytes such a token has
+        assert min(entry["probabilities"].values()) > 0
     for name, labels in sets.items():
         [entry] = entries(project, name)
         prompt = (
