@@ -58,7 +58,7 @@ def _is_menu(node: LexborNode) -> bool:
     links, before = node.css("a[href]"), _element_before(node)
     return (
         len(links) >= _FEWEST_LINKS
-        and not (before and before.text(strip=True).endswith((":", "：")))
+        and not (before and before.text(strip=True).endswith(tuple(":.：。")))
         and len(_SENTENCE_END.findall(node.text())) * _LINKS_PER_SENTENCE <= len(links)
         and sum(len(link.text(strip=True)) for link in links)
         >= _LINKED_SHARE * len(node.text(strip=True))

@@ -134,7 +134,7 @@ MANUAL = f"""<title>Settings</title><p>Banner</p><div><main><h1>Settings</h1>
 <h2>Empty</h2><h2>Limits</h2><table><tr><th>Item<th>Most<th>Remark
 <tr><td>columns<td>1,600<td><tr><td>keys<td>32<td>a|b</table>
 <table><tr><td>red<td>1<tr><td>blue<td>2</table>
-<p>Removed:</p><ul>{"<li><a href=x>f</a>" * 4}</ul></main></div>"""
+<p>Removed.</p><ul>{"<li><a href=x>f</a>" * 4}</ul></main></div>"""
 
 
 def test_passages_follow_headings_definitions_and_tables(project):
@@ -150,7 +150,7 @@ def test_passages_follow_headings_definitions_and_tables(project):
         It may exceed work_mem. # Settings > Memory > work_mem, sort_mem ... The default is 4 MB.
         # Settings > Memory Note Restart. Then __init__ runs. # comment # Settings > Empty
         # Settings > Limits Item: columns | Most: 1,600 Item: keys | Most: 32 | Remark: a|b
-        red | 1 blue | 2 Removed: - f - f - f - f"""
+        red | 1 blue | 2 Removed. - f - f - f - f"""
     assert index.page("a.html").replace(FILLER[:759], "...").split() == words.split()
 
 
