@@ -284,7 +284,7 @@ class StepSpec(Section):
     )
     tools: TextOrList | None = Field(
         default=None,
-        description="A list of functions' paths or of definitions, or a field with definitions.",
+        description="Functions' paths and {mcp: SERVER}; or definitions, or a field with them.",
     )
     reply_schema: Any = Field(
         default=None,
