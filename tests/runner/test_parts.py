@@ -7,6 +7,7 @@ import signal
 import threading
 from collections import Counter
 
+import numpy
 import pytest
 
 import stepmill
@@ -117,6 +118,8 @@ def test_every_command_finds_the_rows_of_a_run_without_parts(project, server, si
         assert project.report()["files"] == plain["files"]
         for name in plain["files"]:
             assert (project.out / name).read_bytes() == (plain.folder / name).read_bytes(), name
+    assert "out/train.jsonl" in run(project, *flags, f"base_config.parts={size}")
+    assert project.report()["files"] == plain["files"]
     shutil.rmtree(project.out / "parts")
     run(project, "base_config.parts=null")
     assert not server.calls
@@ -204,9 +207,11 @@ def test_a_notebooks_functions_and_rows(project, server, monkeypatch):
     monkeypatch.chdir(project.path)
 
     def run_with(suffix, count=5):
+        table = numpy.array(["-"] * 2000 + [suffix] + ["-"] * 2000)
+
         @stepmill.per_row
         def tag(row):
-            row.user_data["tag"] = suffix
+            row.user_data["tag"] = str(table[2000])
 
         step = {"model_id_or_path": "m", "prompt": "{q}", "pp_func": tag}
         task = {"base_config": {"parts": 2, "save_dir": "out"}, "ask": step}

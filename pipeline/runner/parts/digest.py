@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import json
 import os
+import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,6 +34,7 @@ _HARMLESS = {
     *("gpu_memory_gb", "ray", "endpoint", "api_key", "api_key_env", "headers", "price"),
     *("requests_per_minute", "tokens_per_minute"),
 }
+_DEEPEST = 100
 _OUR_CODE = str(OURS / "pipeline") + os.sep
 
 
@@ -45,7 +47,7 @@ def task_digest(task: Task) -> str:
         fingerprint(task.base.model_dump(exclude=_HARMLESS)),
         task.options.enable_history,
         walk.describe(task.top_level),
-        sorted(_source_files(task, walk.modules).values()),
+        sorted(_source_files(task, walk).values()),
         {name: file_version(name) for step in task.steps for name in _named_files(task, step)},
     ]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
@@ -59,14 +61,23 @@ class _Walk:
 
     def __init__(self) -> None:
         self.modules: set[str] = set()  # in which the functions and classes are defined
+        self.names: set[str] = set()  # that those functions use, and so may import
+        self._depth = 0
         self._seen: dict[int, object] = {}
 
     def describe(self, value: Any) -> Any:
+        self._depth += 1
+        described = self._describe(value) if self._depth < _DEEPEST else type(value).__name__
+        self._depth -= 1
+        return described
+
+    def _describe(self, value: Any) -> Any:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, Model):
             return value.identity()
         if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
             return value.__name__
         if id(value) in self._seen and not isinstance(value, tuple | frozenset):
             return "as above"
@@ -101,6 +112,9 @@ class _Walk:
             return self.describe(inner)
         if _is_users(type(value).__module__):
             return self.describe([type(value), getattr(value, "__dict__", None)])
+        if hasattr(type(value), "shape"):  # the repr of an array or a frame leaves out most of it
+            with suppress(Exception):
+                return hashlib.sha256(pickle.dumps(value)).hexdigest()
         inner = getattr(value, "func", None), getattr(value, "pattern", None)  # partial, regex
         return [fingerprint(value), self.describe(list(inner))]
 
@@ -114,6 +128,7 @@ class _Walk:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a name that is not yet bound
                 named.append(cell.cell_contents)
+        self.names.update(_names(function.__code__))
         named += [function.__globals__.get(name) for name in _names(function.__code__)]
         return [compiled(function.__code__), self.describe(named)]
 
@@ -132,16 +147,17 @@ def _is_users(module: str) -> bool:
     return not file.startswith((*library_folders(), _OUR_CODE, str(OURS / "pp_func") + os.sep))
 
 
-def _source_files(task: Task, modules: set[str]) -> dict[Path, str]:
+def _source_files(task: Task, walk: _Walk) -> dict[Path, str]:
     """Hash the functions' modules, and all that those import from the task's folders."""
     folders = [folder for folder in task.code if folder != OURS]
     waiting = [
         Path(file)
-        for name in modules - {"__main__"}  # a script's functions count, and not its last line
+        for name in walk.modules - {"__main__"}  # a script's functions count, and not its last line
         if (file := getattr(sys.modules.get(name), "__file__", None))
     ]
     for package in (folder / name for folder in folders for name in PACKAGES):
         waiting += [path for path in package.rglob("*") if path.suffix != ".pyc"]
+    waiting += [folder / f"{name}.py" for folder in folders for name in walk.names]
     hashes: dict[Path, str] = {}
     while waiting:
         if (path := waiting.pop()) in hashes or not path.is_file():

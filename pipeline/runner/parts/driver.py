@@ -136,6 +136,9 @@ class PartsRun:
         self._finished[name], self._sum = run, add_parts(self._sum, [run])
         self._counted.add(name)
         self._open.pop(name, None)
+        # Only now, since a part runs again if its worker is lost before it has reported.
+        if job.part.source.copy and run["status"] == "done" and not self._task.options.target:
+            job.part.source.copy.unlink(missing_ok=True)
 
     async def _stop_if_all_fail(self) -> None:
         """`stop_after_failures`, for parts that are each too small to reach it."""

@@ -172,8 +172,6 @@ class PartHost:
     def _finish(self, job: PartJob, path: Path, mark: Mark, run: Report, reads: Versions) -> None:
         write_reads(path, reads)
         mark.finished(path, job.key, run).write(path)
-        if job.part.source.copy and run["status"] == "done" and not self._task.options.target:
-            job.part.source.copy.unlink(missing_ok=True)
 
     def _executor(
         self,

@@ -5,7 +5,7 @@ shard to start therefore prepares the folder for all, and the last to end conclu
 """
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from pipeline.engines.plan import Plan, make_plan
 from pipeline.errors import ConfigError, RunError
 from pipeline.records import batches
 from pipeline.records.codec import short_hash
-from pipeline.records.folder import RunFolder, keep_inputs, read_run, write_run
+from pipeline.records.folder import RunFolder, keep_inputs, read_run, stamp, write_run
 from pipeline.records.journal import ReadOnlyJournal
 from pipeline.records.parts import PARTS, index_folder, locked, parts_in_use, refuse_if_in_use
 from pipeline.runner.cache.namespaces import assign_namespaces
@@ -25,6 +25,7 @@ from pipeline.runner.parts.cut import Cut, scan_here
 from pipeline.runner.parts.driver import MakeExecutor, PartsRun
 from pipeline.runner.parts.host import PartHost
 from pipeline.runner.parts.marks import Mark, read_mark, read_marks, retire, take_replies
+from pipeline.runner.parts.merge import MERGED
 from pipeline.runner.parts.state import PartsState, moved_parts, own_parts
 from pipeline.runner.parts.totals import Report, as_skipped, gather
 from pipeline.runner.run import OnProgress, explain_stop
@@ -60,8 +61,8 @@ class _Command:
                 refuse_if_in_use(path, holder if self._shard else "*")
                 if parts_in_use(path):
                     self._join()
-                else:
-                    self._prepare()
+                elif merged := self._prepare():
+                    return merged
                 save: OnProgress = (lambda _: None) if self._shard else partial(write_run, path)
                 run = PartsRun(self._state, self._make_executor, save)
                 save(run.report())
@@ -102,8 +103,8 @@ class _Command:
     def _open_folder(self) -> "closing[RunFolder]":
         return closing(RunFolder(self._path, [step.name for step in self._task.steps]))
 
-    def _prepare(self) -> None:
-        """Check all that can be checked, and only then change the folder."""
+    def _prepare(self) -> Report | None:
+        """Check all that can be checked, and then change the folder, unless its merge holds."""
         with self._open_folder() as folder, folder.journal.explaining_errors():
             journal, names = folder.journal, [step.name for step in self._task.steps]
             keep_inputs(self._path, self._task.source.files_inside(), names, journal.files())
@@ -116,6 +117,8 @@ class _Command:
             state = self._state = PartsState(task, cut, journal)
             state.find_finished(marks := read_marks(self._path))
             self._plan(plan)
+            if merged := self._merged_run(folder):
+                return as_skipped(merged, state.blank)
             if cut.parts[0].name not in state.finished:
                 self._notes = compare_with_last_run(task, journal)
 
@@ -136,6 +139,19 @@ class _Command:
             if is_stale or not (self._shard and mark and mark.run and mark.run["status"] == "done"):
                 waiting.append(part)
         cut.remove_unused(cut.parts if task.options.target else waiting)
+        return None
+
+    def _merged_run(self, folder: RunFolder) -> Report | None:
+        """Return the last `run.json`, if its files are the merge of the parts that this run has."""
+        state, written = self._state, folder.journal.files()
+        if state.unfinished or self._shard or state.task.options.target:
+            return None
+        with suppress(ConfigError, OSError):
+            last = read_run(self._path)
+            is_intact = all(written.get(n) == stamp(self._path / n) for n in last["files"])
+            if is_intact and last.get(MERGED) == list(state.keys) and not last["target"]:
+                return last
+        return None
 
     def _join(self) -> None:
         """As `_prepare`, for a shard that starts while others run."""

@@ -39,7 +39,7 @@ def test_a_killed_worker_and_then_a_killed_driver_change_no_row(project, server,
     cluster.kill(doomed)
     wait_until(lambda: not server.in_flight)
     gates[100].set()
-    cluster.add(), cluster.add()
+    cluster.add()
     wait_until(lambda: len(server.calls) > 220, seconds=120)
     driver.kill()
     assert "A Ray worker was lost" in driver.communicate()[0]
