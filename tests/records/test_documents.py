@@ -113,7 +113,7 @@ def test_a_step_gets_a_pages_picture_when_it_asks(project, server):
     project.run(*arguments)
     assert not server.calls
     project.cli("report", "out")
-    assert (project.out / "report.html").read_text().count("data:image/webp") == 2
+    assert (project.out / "report.html").read_text().count("data:image/webp") == 2 * 2  # and large
 
 
 def test_a_document_that_cannot_be_read_is_named_with_its_cause(project, server):

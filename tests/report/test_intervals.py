@@ -20,6 +20,7 @@ def test_measures_cover():
 
 def test_a_review_covers_also_with_labels_of_an_earlier_run():
     found = coverage(partial(review_trial, rows=600), 100)
-    assert found["200 labels, an edit, no more: kept, if every earlier label counted"] < 0.85
+    kept = "200 labels, an edit, no more: kept"
+    assert found[f"{kept}, if every earlier label counted"] < found[kept] - 0.05
     for name, share in found.items():
         assert share >= 0.88 or "every earlier" in name, name

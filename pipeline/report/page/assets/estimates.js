@@ -33,7 +33,7 @@ function drawThresholds({ score, step, sign, final, lines }) {
   return [el("h3", `Another threshold on ${score}`), table(["Keep", "", "Rows", "Share good", "Good rows", "Labels"], rows), el("p.soft", about)];
 }
 
-function drawEstimates({ strata, thresholds, labels, matching, counted: used, failed }, tag) {
+function drawEstimates({ strata, thresholds, labels, matching, counted: used, failed, unreadable }, tag) {
   const kept = strata.find((one) => one.kind === "kept");
   const filters = strata.filter((one) => one.kind === "dropped").map((one) => estimateRow(one, el("b", one.step)));
   const notes = [
@@ -41,6 +41,7 @@ function drawEstimates({ strata, thresholds, labels, matching, counted: used, fa
     strata.some((one) => one.unsure) && "Shares are of the rows that you called good or bad.",
     matching > used && `${counted(matching - used, "more label")} will count once the rows before them in the sample have one.`,
     labels > matching && `Labels of rows that have changed, or are not in the sample: ${count(labels - matching)}.`,
+    unreadable.length && `Lines of labels.jsonl that can't be read: ${unreadable.join(", ")}.`,
     failed && `Not covered: ${counted(failed, "failed row")}.`,
   ];
   return el(

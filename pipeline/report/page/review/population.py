@@ -74,7 +74,10 @@ class Population:
         self.settings = Settings(
             given.seed, sorted((shown | self._wanted) - self._hidden), sorted(self._hidden)
         )
-        self.hidden = sorted(self._hidden & verdicts.known)
+        # For the user. A score that is stored under its hidden step's name needs no mention.
+        self.hidden = sorted(
+            (self._hidden & verdicts.known) - {f"user_data.{n}" for n in self._hidden}
+        )
         self.suspect = sorted((verdicts.names & shown) - self._hidden - set(given.shown))
         numbers = dict.fromkeys(name for record, _ in every for name, _ in _numbers(record))
         scores = (n for n in numbers if n not in self._inputs or verdicts.is_named_in_reasons(n))

@@ -108,6 +108,7 @@ class Review:
         steps = self.files.run["steps"].values()
         return found | {
             "labels": sum(map(len, self.labels.by_key.values())),
+            "unreadable": self.labels.unreadable[:10],
             "matching": len(self.labelled()),
             "failed": sum(s["failed"] for s in steps if "block" not in s.get("flow", {})),
         }
