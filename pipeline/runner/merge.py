@@ -69,6 +69,7 @@ def _merge_shards(path: Path) -> dict[str, Any]:
             folder.journal.absorb(journals)
             folder.keep_larger_run(sum(run["input_rows"] for run in runs.values()))
             folder.clear()
+            folder.has_started = True  # an earlier merge must not pass for one of these shards
             (path / RUN_FILE).unlink(missing_ok=True)  # it would say "done" if this broke off
             for name in names:
                 output = folder.create(name.removesuffix(UNCONVERTED), shared=False)

@@ -137,6 +137,15 @@ def test_models_that_do_not_fit_together_run_in_phases(project):
     assert [start["model"] for start in starts(project)[3:]] == ["org/b"]
 
 
+@pytest.mark.parametrize("size, loads", [(16, "ab"), (100, "ababa")])
+def test_models_stay_loaded_from_one_part_into_the_next(project, size, loads):
+    two_models(project, size, size)
+    output = project.finish(project.start("base_config.parts=2"))
+    assert [start["model"] for start in starts(project)] == [f"org/{m}" for m in loads]
+    assert ("each part loads them again" in output) == (size == 100)
+    assert project.counts("s3", "rows_out") == (3,) and not survivors(project)
+
+
 def test_a_server_that_does_not_start_shows_its_last_lines(project):
     assert "the weights do not fit" in project.run("--model", "broken", code=1)
     assert len(starts(project)) == 1
