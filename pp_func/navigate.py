@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -67,6 +68,7 @@ def web_tasks(
 
 
 @cached
+@lru_cache(16)  # `check` tries its rows several times, each with an empty journal
 def _crawled(url: str, sentences: int, max_pages: int, delay: float) -> dict[str, list[Record]]:
     from pipeline.agents.navigation.build.benchmark import build
 

@@ -87,3 +87,5 @@ def test_one_task_file_goes_from_a_site_to_the_episodes_that_reach_their_page(
     asked = len(site.asked), len(server.calls)
     project.cli(*run, code=3)
     assert (len(site.asked), len(server.calls)) == asked
+    project.cli("check", *run[1:])
+    assert site.asked.count("/robots.txt") == 2
