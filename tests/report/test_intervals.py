@@ -19,7 +19,7 @@ def test_measures_cover():
 
 
 def test_a_review_covers_also_with_labels_of_an_earlier_run():
-    found = coverage(partial(review_trial, rows=600), 100)
+    found = coverage(partial(review_trial, rows=600), 300)
     kept = "200 labels, an edit, no more: kept"
     assert found[f"{kept}, if every earlier label counted"] < found[kept] - 0.05
     for name, share in found.items():
