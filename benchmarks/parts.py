@@ -63,10 +63,10 @@ def ray_driver(scale: float) -> Iterator[str]:
     """Measure the driver's CPU for a further request, and for an exchange with a worker."""
     rows = max(2, int(10_000 * scale))
 
-    def driver(count: int, size: int, **settings: float) -> tuple[float, float]:
+    def driver(count: int, size: int, *flags: str, **settings: float) -> tuple[float, float]:
         with simulator(**settings) as server, files(count, size) as folder:
-            command = [*stepmill(server, concurrency=256), *BY_FILE, "--ray", cluster.address]
-            seconds = measure(command, folder).cpu_seconds
+            command = [*stepmill(server, concurrency=256), *BY_FILE, *flags]
+            seconds = measure([*command, "--ray", cluster.address], folder).cpu_seconds
             assert last_step(folder)["requests"] == count * size
             return seconds, server.stats()["window_seconds"]
 
@@ -74,11 +74,12 @@ def ray_driver(scale: float) -> Iterator[str]:
         cluster.add()
         start = min(driver(1, 1)[0] for _ in range(3))
         full, _ = driver(20, rows)
-        idle, seconds = driver(1, 1, token_ms=max(1, 400 * scale), sigma=0)
-    each, exchange = (full - start) / (20 * rows * STEPS), max(0, idle - start) / (seconds * 2)
+        # Without parts a waiting worker makes 100 exchanges a second, which is enough to time.
+        idle, seconds = driver(1, 1, "base_config.parts=null", token_ms=50, sigma=0)
+    each, exchange = (full - start) / (20 * rows * STEPS), (idle - start) / (seconds * 100)
     yield (
         f"20 parts of {rows:,} rows: {each * 1e6:.2f} µs of the driver's CPU for a request; "
-        f"{exchange * 1e3:.1f} ms for an exchange, with the totals that it keeps"
+        f"{exchange * 1e3:.1f} ms for an exchange with a worker"
     )
     for rate in (10, 50, 200):  # with so many workers, each makes an exchange every 5 s
         share, hours = (each * rate + exchange / 5) * GPUS, BILLION * STEPS / rate / GPUS / 3600
