@@ -118,8 +118,9 @@ class Session:
             inner, self._inner = self._inner, outer
         await self.observe()
         notes = [note for call in inner for note in call["notes"]] + self.tabs.notes
+        notes = list(dict.fromkeys(notes))
         outcome["changed"] |= self._state != before
-        outcome["notes"] = self._login.hide(list(dict.fromkeys(notes))[:9])
+        outcome["notes"] = self._login.hide(notes[:8] + notes[8:][-1:])  # a skill's value is last
         self.tabs.notes.clear()
         if inner:
             outcome["inner"] = inner
