@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.agents.browser.episode.chromium import find_chromium
+from pipeline.agents.browser.episode.login import read_login
 from pipeline.agents.browser.episode.origins import allowed_origins, origin_of
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.skills import files
@@ -17,7 +18,6 @@ from pipeline.agents.skills.learning.experiment import STAGES, Experiment
 from pipeline.agents.skills.learning.loop import LearningLoop
 from pipeline.agents.skills.learning.task_record import TaskRecord, read_task_records
 from pipeline.agents.skills.library import in_use, read_library
-from pipeline.agents.skills.tasks.login import read_cookies
 from pipeline.agents.skills.tasks.read import read_tasks
 from pipeline.agents.skills.tasks.task import WebTask
 from pipeline.errors import ConfigError, RowError
@@ -145,8 +145,11 @@ def _player(flags: Flags) -> Player:
 
 def _check_sites(tasks: list[WebTask], *, verified: bool) -> None:
     find_chromium()
-    for path in {Path(task.folder, task.storage_state) for task in tasks if task.storage_state}:
-        read_cookies(path)
+    try:
+        for login in {task.login for task in tasks}:
+            read_login(login)
+    except RowError as error:
+        raise ConfigError(str(error)) from None
     if verified and any(origin_of(task.start_url) and not task.reset for task in tasks):
         log.warning("without a reset command, verifying a skill makes a task's changes again.")
 

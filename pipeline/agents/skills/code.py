@@ -61,6 +61,12 @@ class Skill:
         """A hash of the source, which changes when the skill is edited."""
         return hashlib.sha256(self.source.encode()).hexdigest()[:16]
 
+    @property
+    def returns(self) -> bool:
+        """Whether its code can return a value."""
+        nodes = ast.walk(statements(self.source)[0])
+        return any(isinstance(node, ast.Return) and node.value for node in nodes)
+
     def check_needs(self, known: Collection[str]) -> None:
         """Raise BadCode if the skill uses a name that is not in `known`."""
         for name in sorted(self.needs.difference(known)):

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -48,7 +48,7 @@ def read_library(path: Path) -> Skills:
     return skills
 
 
-def check_name(skill: Skill, others: Mapping[str, Skill]) -> None:
+def check_name(skill: Skill, others: Container[str]) -> None:
     """Raise BadCode if a skill's name is that of another skill or a built-in action."""
     if skill.name in others or skill.name in RESERVED:
         raise BadCode(f"the name {skill.name} is taken.", skill.line)

@@ -52,6 +52,8 @@ _GOALS = {
 
 
 def kind(call):
+    if call.prompt.startswith("That reply can't be used"):
+        return "again"
     starts = {"Goal:": "act", "An agent": "judge", "Turn what": "induce"}
     return next(name for start, name in starts.items() if call.prompt.startswith(start))
 
@@ -60,6 +62,8 @@ def model(call):
     text = call.prompt
     if "into a workflow" in text:
         return "Create an issue\n1. Click Create New\n2. Type {title}"
+    if kind(call) == "again":
+        return "I have nothing better."
     if kind(call) == "induce":
         goal = re.findall("Episode for the goal: (.*)", text)[-1]
         code = next((code for word, code in PROPOSALS.items() if word in goal), "")

@@ -23,13 +23,13 @@ def learn(project, tracker, *more):
 
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory, tracker):
-    """All twelve tasks, in a run that is killed while the judge reads task 5's verification."""
+    """All twelve tasks, in a run that is killed while task 5's refusal is with the model."""
     server = Server()
     project = Project(tmp_path_factory.mktemp("learn"), server.url)
     project.server, held, release = server, [], threading.Event()
 
     def script(call):
-        if kind(call) == "judge" and "1. assign(" in call.prompt:
+        if kind(call) == "again":
             held.append(call)
             return when(release, scripted.model(call))
         return scripted.model(call)
@@ -66,8 +66,8 @@ def test_a_right_skill_is_kept_and_saves_calls_on_other_arguments(learnt):
 
 
 def test_wrong_unused_and_idle_skills_are_refused(learnt):
-    judged = "the judge failed the episode: as the page shows"
-    assert task_record(learnt, 5)["refused"] == {"assign": judged}
+    same = "a call failed: run with other values for `user`, it did the same"
+    assert task_record(learnt, 5)["refused"] == {"assign": same}
     assert task_record(learnt, 6)["refused"] == {"assign": "it was not called"}
     assert task_record(learnt, 7)["refused"] == {
         "look": "a call did not change the page",
@@ -94,7 +94,7 @@ def test_induction_reads_cleaned_episodes_of_the_family(learnt):
     asked = [call.prompt for call in learnt.calls if kind(call) == "induce"]
     assert [prompt.count("Episode for the goal") for prompt in asked] == [1, 1, 2, 3, 1]
     assert 'fill(find("textbox", "", 4), "Printer list is empty")  # This is next.\n' in asked[0]
-    assert "send_msg_to_user" not in asked[0]
+    assert "send_msg_to_user" not in asked[0] and "issue 5 created" in asked[0]
 
 
 def test_a_kill_loses_nothing_and_repeats_nothing(learnt):
@@ -129,10 +129,10 @@ def test_the_other_experiments_and_the_comparison(learnt, tracker):
     assert [line.split() for line in shown.splitlines()[1:]] == [
         ["vanilla", "1", "1/1", "1", "5.0", "5", "1", "0", "0"],
         ["awm", "2", "2/2", "2", "5.0", "10", "4", "1", "0"],
-        ["asi", "12", "12/12", "12", "2.9", "35", "25", "4", "4"],
+        ["asi", "12", "12/12", "12", "2.9", "35", "27", "4", "4"],
     ]
     texts = list(ElementTree.parse(learnt.path / "chart.svg").getroot().itertext())
-    assert {"12/12", "2.9", "60", "Refused"} <= set(texts)
+    assert {"12/12", "2.9", "62", "Refused"} <= set(texts)
 
 
 def test_the_database_check_fails_a_false_claim(project, server, tracker):

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -134,8 +135,10 @@ CALLER = 'def both():\n    """Both."""\n    open_issue("a")\n'
         ("Sorry, I can't.", {"(the reply)": "not Python"}),
         ("```python\n```", {"(the reply)": "no new function"}),
         (f"```python\n{OPEN}open_issue(", {"(the reply)": "not Python"}),
-        (f"{OPEN}open_issue(name)", {"open_issue": "not one call with plain values"}),
-        (f"{OPEN}open_issue(**{{}})", {"open_issue": "not one call with plain values"}),
+        (f"{OPEN}open_issue(name)", {"open_issue": 'uses "name"'}),
+        (f"{OPEN}open_issue(open('f').read())", {"open_issue": 'uses "open"'}),
+        (f"{OPEN}open_issue(''.__class__)", {"open_issue": "can't reach the attribute"}),
+        (OPEN.replace("open_issue", "clear") + "clear('a')", {"clear": "is taken"}),
         (OPEN.replace("open_issue", "click") + "click('a')", {"click": "is taken"}),
         ("def bare():\n    go_back()\nbare()", {"bare": "needs a docstring"}),
         (
@@ -150,6 +153,29 @@ def test_a_proposal_that_is_refused_unplayed(reply, refused):
     assert all(cause in proposal.refused[name] for name, cause in refused.items())
 
 
+CODE = f'{OPEN}open_issue("a")'
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Here is the function:\n\n{CODE}\n\nIt opens an issue, and that's all.",
+        f"Sure: ```Python\n{CODE}```",
+        f"~~~py title\r\n{CODE}\r\n~~~",
+        "```text\n[1] link\n```\n1. Code:\n" + textwrap.indent(f"```\n{CODE}\n```", "   "),
+        f"```python\n{OPEN}\nif __name__ == '__main__':\n    open_issue('a')\n```",
+        json.dumps({"thought": "One step.", "code": CODE}),
+        "```json\n" + json.dumps({"functions": [OPEN], "steps": ["open_issue('a')"]}) + "\n```",
+        json.dumps({"code": f"```python\n{CODE}\n```"}),
+    ],
+    ids=range(8),
+)
+def test_a_proposal_in_each_usual_form(reply):
+    proposal = read_proposal(reply, {}, {})
+    assert (proposal.skills["open_issue"].source, proposal.refused) == (OPEN.strip(), {})
+    assert proposal.script.source.endswith("open_issue('a')")
+
+
 def test_a_proposal_never_replaces_a_kept_skill(tmp_path):
     (tmp_path / "lib.py").write_text(OPEN)
     library = read_library(tmp_path / "lib.py")
@@ -158,7 +184,7 @@ def test_a_proposal_never_replaces_a_kept_skill(tmp_path):
         f"```py\n{OPEN}{CALLER}```\nThen:\n```\n{steps}\n```", library, library
     )
     assert (list(repeated.skills), repeated.refused) == (["both"], {})
-    assert [call.name for call in repeated.steps] == ["go_back", "both"]
+    assert repeated.script.source.endswith("\n go_back()\n both()")
     changed = read_proposal(f"{OPEN}    go_back()\nopen_issue('a')", library, library)
     assert not changed.skills and "is taken" in changed.refused["open_issue"]
 

@@ -182,7 +182,7 @@ def test_checks_and_a_login_in_a_real_browser(project, server, shop):
     project.env |= {"WA_REDDIT": server.root, "WA_SHOPPING": shop}
     learn = ("skills", "learn", "--website", "reddit", "--tasks", "in.jsonl", "--model", "m")
     learn += ("--endpoint", server.url)
-    assert "login.json: a task needs this login" in project.cli(*learn, code=2)
+    assert "login.json can't be used: No such file" in project.cli(*learn, code=2)
 
     cookie = {"name": "user", "value": "ada", "url": server.root}
     project.write("login.json", json.dumps({"cookies": [cookie]}))

@@ -1,25 +1,21 @@
 """Run one episode of a task: reset the site, play, and apply the task's own check."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from playwright.async_api import Error
 
 from pipeline.agent_api.context import AgentContext
-from pipeline.agent_api.loop import LoopStep
 from pipeline.agents.browser.episode.chromium import first_line
-from pipeline.agents.browser.episode.loop import Policy, Site, Toolkit, decision, play
+from pipeline.agents.browser.episode.loop import Policy, Site, Toolkit, play
 from pipeline.agents.browser.episode.policies import ChatPolicy
-from pipeline.agents.browser.episode.record import Episode, action
+from pipeline.agents.browser.episode.record import Episode
 from pipeline.agents.browser.episode.session import Session
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.browser.episode.sites import find_site
-from pipeline.agents.skills.calls import Call, as_action
-from pipeline.agents.skills.tasks.login import read_cookies
+from pipeline.agents.skills.learning.replay import Replay
 from pipeline.agents.skills.tasks.score import answer_of, page_meets
 from pipeline.agents.skills.tasks.task import WebTask, run_command
 from pipeline.errors import RowError
@@ -35,16 +31,19 @@ class Player:
     thoughts: bool
 
     async def attempt(
-        self, task: WebTask, context: AgentContext, kit: Toolkit, replay: Sequence[Call] = ()
+        self, task: WebTask, context: AgentContext, kit: Toolkit, script: Replay | None = None
     ) -> Episode:
         """Reset the site and play the task, as one journalled tool call.
 
-        The calls in `replay` are made before the model takes over. Such an episode is not scored.
+        A `script` makes its calls before the model takes over. Such an episode is not scored.
         """
-        origins = [*self.settings.allow_origins, *task.allow_origins]
-        steps = self.settings.max_steps + len(replay)
-        settings = self.settings._replace(allow_origins=origins, max_steps=steps)
-        policy = partial(_decide, replay, ChatPolicy(context, thoughts=self.thoughts))
+        settings = self.settings._replace(
+            allow_origins=[*self.settings.allow_origins, *task.allow_origins],
+            max_steps=self.settings.max_steps + (script.most_steps if script else 0),
+            storage_state=task.login,
+        )
+        policy: Policy = ChatPolicy(context, thoughts=self.thoughts)
+        policy, replay = (partial(script.decide, policy), script) if script else (policy, ())
 
         # Its module, name and source text are in the journal's key: an edit plays episodes again.
         async def episode(**_: Any) -> Episode:
@@ -56,38 +55,18 @@ class Player:
             return record
 
         episode.traced = lambda record: {"ending": record["ending"]}  # type: ignore[attr-defined]
-        # The timeout changes no finished episode, and tasks leave the later settings as they are.
+        # The timeout changes no finished episode, and the later settings follow from the task.
         untimed = settings._replace(page_timeout=0)[: Settings._fields.index("storage_state")]
-        key_parts = [task.model_dump(), untimed, self.thoughts, kit.version, kit.advice, replay]
+        key_parts = [task.model_dump(), untimed, self.thoughts, kit.version, kit.advice]
+        key_parts.append(script.key if script else [])
         played: Episode = await context.call(episode, given=key_parts)
         return played
 
 
-async def _decide(
-    replay: Sequence[Call], policy: Policy, episode: Episode, session: Session
-) -> LoopStep:
-    """Take the next replayed call, or else ask the policy. `find` uses the current page."""
-    if (done := len(episode["steps"])) < len(replay):
-        return decision(as_action(replay[done], session.actions, session.elements))
-    return await policy(episode, session)
-
-
 def _site(task: WebTask, scored: bool) -> Site:
     site = find_site(task.start_url)
-    if task.storage_state:
-        site = site._replace(opened=partial(_log_in, Path(task.folder, task.storage_state), site))
-    if scored and (task.check or task.eval):
-        site = site._replace(score=partial(_score, task))
-    return site
-
-
-async def _log_in(state: Path, site: Site, session: Session) -> str | None:
-    try:
-        await session.tabs.context.add_cookies(read_cookies(state))
-    except Error as error:
-        raise RowError(f"{state}: its cookies can't be used: {first_line(error)}") from None
-    await session.act(action("goto", url=site.url))
-    return await site.opened(session) if site.opened else None
+    is_checked = scored and (task.check or task.eval)
+    return site._replace(score=partial(_score, task)) if is_checked else site
 
 
 async def _score(task: WebTask, session: Session, episode: Episode) -> float:

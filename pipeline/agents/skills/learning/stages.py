@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pipeline.agent_api.context import AgentContext
+from pipeline.agent_api.loop import LoopStep, step_messages
 from pipeline.agents.browser.episode.judge import Verdict
 from pipeline.agents.browser.episode.judge import prompt as judge_prompt
 from pipeline.agents.browser.episode.loop import Toolkit
 from pipeline.agents.browser.episode.record import Episode
 from pipeline.agents.skills.learning import prompts
 from pipeline.agents.skills.learning.attempt import Player
-from pipeline.agents.skills.learning.proposal import WHOLE_REPLY, read_proposal
-from pipeline.agents.skills.learning.task_record import TaskRecord
+from pipeline.agents.skills.learning.other_values import OtherValues
+from pipeline.agents.skills.learning.proposal import WHOLE_REPLY, Proposal, read_proposal
+from pipeline.agents.skills.learning.replay import Replay
+from pipeline.agents.skills.learning.task_record import SecondTry, TaskRecord
 from pipeline.agents.skills.library import Skills, add_skills, in_use, read_library, without
 from pipeline.agents.skills.tasks.score import answer_meets, answer_of
-from pipeline.agents.skills.use import library_kit, make_kit
+from pipeline.agents.skills.use import SkillActions, library_kit
 
 _EXAMPLES = 2  # earlier episodes of the family
 _LONGEST_WORKFLOW = 1500
@@ -56,9 +60,9 @@ class Stages:
         """Clean the episode and, if it can be learnt from, ask the model for skills."""
         record = self.record  # a saved one may hold what came of an earlier proposal
         record.proposal, record.verification, record.kept, record.refused = None, None, [], {}
+        record.second_try = None
         if examples := self._examples():
-            question = prompts.for_skills(examples, self._offered(self._skills()))
-            record.proposal = await self.context.chat(question)
+            record.proposal = await self.context.chat(self._question(examples))
 
     async def describe(self) -> None:
         """Ask the model for a text workflow, which `awm` does in place of induce and verify."""
@@ -71,24 +75,52 @@ class Stages:
             self.record.workflow, self.record.kept = text, [text.splitlines()[0].strip("#*: ")]
 
     async def verify(self) -> None:
-        """Replay the task with the proposed skills, and add those that work to the library."""
-        record, skills = self.record, self._skills()
+        """Try the proposed skills, and add those that work to the library.
+
+        The model is told of any refusal once, and its next proposal is tried too.
+        """
+        record = self.record
         if record.proposal is None:
             return
-        offered = self._offered(skills)
-        proposal = read_proposal(record.proposal, skills, offered)
+        first, record.verification = await self._tried(record.proposal, {})
+        kept, refused, record.second_try = first.skills, first.refused, None
+        if refused and (examples := self._examples()):
+            told = LoopStep(text=record.proposal, error=prompts.refusal(refused, [*kept]))
+            asked = {"role": "user", "content": self._question(examples)}
+            reply = await self.context.chat([asked, *step_messages([told])])
+            second, episode = await self._tried(reply, kept)
+            record.second_try = SecondTry(told=refused, proposal=reply, verification=episode)
+            kept, refused = kept | second.skills, refused | second.refused
+            if kept or len(refused) > 1:
+                refused = {k: why for k, why in refused.items() if k not in (*kept, WHOLE_REPLY)}
+        record.kept, record.refused = list(kept), refused
+        if kept and self.library:
+            origin = {**self._origin(), "model": self.model}
+            add_skills(self.library, (replace(skill, origin=origin) for skill in kept.values()))
+
+    async def _tried(self, reply: str, kept: Skills) -> tuple[Proposal, dict[str, Any] | None]:
+        """Return a reply's proposal with only the skills that work, and the episode of the test."""
+        skills = self._skills()
+        offered = self._offered(skills) | kept
+        proposal = read_proposal(reply, skills | kept, offered)
         for name, old in self._whole_library().items():
             if name in proposal.skills and proposal.skills[name].source != old.source:
                 proposal.refuse(name, f"the name {name} is taken.")
-        if proposal.skills:
-            kit = make_kit(offered | proposal.skills)
-            episode = await self.player.attempt(record.task, self.context, kit, proposal.steps)
-            record.verification = dict(episode)
-            proposal.refuse_unverified(episode, await self._verdict(episode))
-        record.kept, record.refused = list(proposal.skills), proposal.refused
-        if proposal.skills and self.library:
-            origin = {**self._origin(), "model": self.model}
-            add_skills(self.library, (replace(s, origin=origin) for s in proposal.skills.values()))
+        if not (proposal.skills and proposal.script):
+            return proposal, None
+        offered |= proposal.skills
+        others = OtherValues(offered, [*proposal.skills], self.record.played)
+        actions = SkillActions(offered, review=others.review)
+        script = Replay(proposal.script, actions)
+        episode = await self.player.attempt(self.record.task, self.context, actions.kit(), script)
+        proposal.refuse_unverified(episode)
+        if proposal.skills and not (verdict := await self._verdict(episode)).success:
+            proposal.refuse_all(f"the judge failed the episode: {verdict.reason}")
+        return proposal, dict(episode)
+
+    def _question(self, examples: list[TaskRecord]) -> str:
+        room = self.player.settings.max_chars
+        return prompts.for_skills(examples, self._offered(self._skills()), room)
 
     async def _verdict(self, episode: Episode) -> Verdict:
         return Verdict(**await self.context.chat(judge_prompt(episode), schema=Verdict))

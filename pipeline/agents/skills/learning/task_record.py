@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from pipeline.agents.browser.episode.judge import Verdict
 from pipeline.agents.browser.episode.record import Episode, read_episode
@@ -15,6 +15,14 @@ from pipeline.agents.skills.tasks.task import WebTask
 from pipeline.errors import ConfigError, RowError
 from pipeline.records.row import Record
 from pipeline.records.stored import check_format
+
+
+class SecondTry(BaseModel):
+    """The proposal that a model made once it was told why its first was refused."""
+
+    told: dict[str, str]
+    proposal: str
+    verification: dict[str, Any] | None = None
 
 
 class TaskRecord(files.Stored):
@@ -34,6 +42,11 @@ class TaskRecord(files.Stored):
     model_calls: dict[str, int] = Field(default={})  # by stage
     episode: dict[str, Any] = Field(default={})
     verification: dict[str, Any] | None = None
+    second_try: SecondTry | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> Record:
+        return {k: v for k, v in dump(self).items() if k != "second_try" or v}
 
     @property
     def played(self) -> Episode:

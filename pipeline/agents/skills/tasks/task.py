@@ -31,6 +31,11 @@ class WebTask(BaseModel):
     allow_origins: Texts = []
     folder: str = "."  # where the commands run
 
+    @property
+    def login(self) -> str | None:
+        """The path of the task's `storage_state`, if it has one."""
+        return self.storage_state and os.path.join(self.folder, self.storage_state)
+
 
 async def run_command(command: str, folder: str, fine: tuple[int, ...], **variables: str) -> int:
     """Run a shell command with these environment variables, and return its exit code.
