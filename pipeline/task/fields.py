@@ -409,7 +409,7 @@ def _added_parts(step: Step, called: list[Function]) -> list[str]:
     samples = step.samples
     is_scored = (samples and samples.scorer) or any(is_scorer(f.body) for f in called)
     parts = ["score", "feedback"] if is_scored else []
-    parts += LABEL_PARTS if step.spec.labels else ()
+    parts += (*LABEL_PARTS, "prompt_suffix") if step.spec.labels else ()
     parts += ["answered_by"] if step.spec.cascade else ()
     return [*parts, "answer"] if samples and samples.spec.answer else parts
 

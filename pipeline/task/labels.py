@@ -81,6 +81,11 @@ class Labels:
         return fields
 
 
+def with_suffix(prompt: str, instruction: str) -> str:
+    """Return a prompt as a step with labels sends it."""
+    return f"{prompt.rstrip()}\n\n{instruction}"
+
+
 def _from_item(label: Any) -> tuple[str, Value]:
     if isinstance(label, str):
         return label.strip(), label.strip()

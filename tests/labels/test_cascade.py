@@ -233,3 +233,15 @@ def test_the_example_of_the_manual_runs(project, server):
     follow("labels.md", project, server)
     project.out = project.path / "output/topics"
     assert project.column("topic_post", "subject") == ["travel"] * 3
+
+
+def test_both_models_get_the_same_one_of_several_prompts(project, server):
+    project.task(TASK.replace('"{q}"', '["{q} one", "{q} two", "{q} three"]'))
+    project.numbered(40)
+    project.run()
+    sent = {model: set() for model in ("tiny", "huge")}
+    for call in server.calls:
+        sent[call.body["model"]].add(call.prompt)
+    assert sent["huge"] and sent["huge"] <= sent["tiny"]
+    for record in project.read("ask_post"):
+        assert len({entry["prompt_raw"] for entry in record["history"].values()}) == 1

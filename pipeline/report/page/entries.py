@@ -12,7 +12,7 @@ from pipeline.report.page.values import replies
 
 _DRAWN = {*MEDIA, "prompt_raw", "query_items", "response", "finish_reason", "reasoning"}
 _DRAWN |= {"parsed", "trace", "messages", "round", "earlier", "tool_turns", "multi_turn"}
-_DRAWN |= {"tool_calls", "probabilities", "confidence", "answered_by"}
+_DRAWN |= {"tool_calls", "probabilities", "confidence", "answered_by", "prompt_suffix"}
 _LABELS_SHOWN = 8
 
 

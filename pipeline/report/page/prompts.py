@@ -6,6 +6,7 @@ from pipeline.records.chat.model import MediaPart
 from pipeline.records.row import Record, Row, as_list
 from pipeline.report.page.blocks import Block, block
 from pipeline.task.imports import is_dotted_path
+from pipeline.task.labels import with_suffix
 from pipeline.task.template import Template
 
 
@@ -15,12 +16,15 @@ def prompt_blocks(step: str, entry: Record, mid: Record | None) -> list[Block]:
     if not isinstance(raw, str):
         unrecorded = "response" in entry and not entry.keys() & {"messages", "trace"}
         return [block("", "The prompt was not recorded.", "note")] if unrecorded else []
-    is_function = is_dotted_path(raw)
+    is_function, suffix = is_dotted_path(raw), entry.get("prompt_suffix")
     pieces = None if is_function else _rendered(raw, items, step, mid)
     if pieces is None:
         label = "Prompt function" if is_function else "Prompt template"
         numbered = (block(f"Query item {n}", item, "prompt") for n, item in enumerate(items, 1))
-        return [block(label, raw, "prompt"), *numbered]
+        end = [block("Added to the prompt", suffix, "prompt")] if suffix else []
+        return [block(label, raw, "prompt"), *numbered, *end]
+    if suffix:
+        pieces[-1] = with_suffix(pieces[-1], suffix)
     images = [MediaPart("images")] * len(as_list(entry.get("images")))
     parts = user_turn(pieces, images).parts
     if IMAGE.join(pieces).count(IMAGE) != len(images):

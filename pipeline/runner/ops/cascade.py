@@ -18,7 +18,13 @@ class SmallModelOp(LabelOp):
     async def run(self, row: Row, tree: RowTree) -> None:
         """Add the history entry, and keep what was set for the prompt, which is sent again."""
         given = {name: getattr(row, name) for name in LISTS}
-        entry, asked = await self._prepare(row, tree)
+        # `row.rng` goes by the step's name, and must choose the same prompt for both models.
+        assert self._step.small_of
+        row.step = self._step.small_of
+        try:
+            entry, asked = await self._prepare(row, tree)
+        finally:
+            row.step = self._step.name
         request = await self._request(asked, tree)
         try:
             await self._label(entry, request, row, tree)

@@ -20,7 +20,7 @@ from pipeline.runner.ops.conversation import Question, question
 from pipeline.runner.ops.prompt import render_prompt
 from pipeline.runner.ops.reply import choice_fields
 from pipeline.runner.rows.tree import RowTree
-from pipeline.task.labels import Labels
+from pipeline.task.labels import Labels, with_suffix
 from pipeline.task.schema import Invalid
 from pipeline.task.task import Step
 
@@ -69,7 +69,8 @@ class LabelOp(ChatOp):
     async def _prepare(self, row: Row, tree: RowTree) -> tuple[Record, Question]:
         """Return the history entry without a reply, and the turns to send."""
         prompt = await render_prompt(self._step, row, tree)
-        prompt.pieces[-1] = f"{prompt.pieces[-1].rstrip()}\n\n{self._labels.instruction}"
+        prompt.entry["prompt_suffix"] = self._labels.instruction
+        prompt.pieces[-1] = with_suffix(prompt.pieces[-1], self._labels.instruction)
         row.unanswered = {**(row.unanswered or {}), "text": prompt.text}
         asked = question(self._step, row, prompt, tree)._replace(tools=[])
         return prompt.entry | self._notes(asked), asked
