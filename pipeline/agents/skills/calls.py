@@ -31,6 +31,8 @@ class View(NamedTuple):
 
     text: str
     elements: Mapping[str, Element]
+    report: str | None = None  # of the action that led to it
+    error: str | None = None  # likewise
 
     def read(self, call: Call) -> str:
         """Return the result of a call of `find` or `read_page`."""

@@ -167,7 +167,8 @@ class SkillActions:
             return view_of(session).read(call)
         outcome = await session.act(as_action(call, session.actions))
         if call.name not in self._caller.skills:
-            self._views.append(view_of(session))
+            view = view_of(session)._replace(report=self.value_of(outcome), error=outcome["error"])
+            self._views.append(view)
         if outcome["error"]:
             raise ActionError(outcome["error"])
         return self.value_of(outcome)

@@ -26,11 +26,11 @@ KETTLE = {"name": "Kettle"}
 READ = 'lines = read_page().split("\\n"); at = [{} in x for x in lines].index(True)\n'
 
 
-def review(tmp_path, given, body):
+def review(tmp_path, given, body, views=(VIEW,)):
     code = "".join(f"    {line}\n" for line in body.split("\n"))
     (tmp_path / "lib.py").write_text(f'{HELPER}def f({", ".join(given)}):\n    """Do."""\n{code}')
     skills = read_library(tmp_path / "lib.py")
-    asyncio.run(OtherValues(skills, ["f"], EPISODE).review(skills["f"], given, [VIEW]))
+    asyncio.run(OtherValues(skills, ["f"], EPISODE).review(skills["f"], given, [*views]))
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def review(tmp_path, given, body):
     [
         (KETTLE, 'print(name); goto("/p/1"); return f"opened {name}"', "`name`, it did the same"),
         (KETTLE, 'if name: visit("Toaster")', "did the same"),
-        (KETTLE, 'fill("1", name); click(find("link", "Kettle, steel"))', 'still used "Kettle"'),
+        ({"name": "kettle"}, 'fill("1", name); click(find("link", "Kettle, steel"))', "still used"),
         (KETTLE, 'fill("1", name); click(find("button", "Buy Kettle"))', "still used"),
         (KETTLE, 'if name not in read_page(): return\nvisit("kettle")', 'still used "Kettle"'),
         (KETTLE, READ.format('"Kettle"') + "return [name, lines[at + 1]]", "did the same"),
@@ -71,9 +71,19 @@ def test_refused(tmp_path, given, body, cause):
             {"most": 25.5},
             "return [x for x in read_page().split('\"') if '.' in x and float(x) < most]",
         ),
+        (KETTLE, 'return sum(" link " in x and name in x for x in read_page().splitlines())'),
         ({"day": "2026-03-14"}, 'y, m, d = day.split("-"); fill("1", f"{m}/{d}/{y}")'),
         ({"names": ["a", "b"], "note": None}, 'visit(names[-1])\nif note: fill("1", note)'),
     ],
 )
 def test_kept(tmp_path, given, body):
     assert review(tmp_path, given, body) is None
+
+
+def test_actions_end_as_the_real_ones_did(tmp_path):
+    views = [VIEW, VIEW, VIEW._replace(error="it is the end"), VIEW._replace(report='"24.90"')]
+    body = "while True:\n try: scroll(0, 900)\n except RuntimeError: break\n"
+    body += "return find_in_page({}).strip('\"')"
+    review(tmp_path, KETTLE, body.format("name"), views)
+    with pytest.raises(ActionError, match="still used"):
+        review(tmp_path, KETTLE, body.format('"Kettle"'), views)

@@ -99,7 +99,8 @@ class _Trial:
                 stops = True  # as after a check of its argument. Other values may get further
         if repeats:
             return f"still used {json.dumps(_item(old), ensure_ascii=False)}"
-        return None if stops else "did the same"
+        is_untested = all(base.failed for base in bases.values())
+        return None if stops or is_untested else "did the same"
 
     async def copied(self, episode: Episode) -> str | None:
         """Return the skill's value, if that has a fact of the answer whatever the pages say."""
@@ -146,15 +147,14 @@ class _Trial:
             if inner := self._skills.get(call.name):
                 given = named_arguments(call, [*inner.signature.parameters])
                 return await caller.call(inner, given, perform)
-            view, values = (
-                views[min(len(actions), len(views) - 1)],
-                [*call.args, *call.named.values()],
-            )
+            values = [*call.args, *call.named.values()]
             if call.name not in READS:
                 actions.append([call.name, *(elements.get(str(v), v) for v in values)])
-                return (
-                    f"Match 1 of 1: {values} {view.text}" if call.name == "find_in_page" else None
-                )
+            view = views[min(len(actions), len(views) - 1)]
+            if call.name not in READS:  # it ends as the real one did
+                if view.error:
+                    raise ActionError(view.error)
+                return view.report
             reads.append(call)
             try:
                 found = view.read(call)
@@ -193,9 +193,9 @@ def _repeats(run: _Run, base: _Run, old: Any, views: list[View]) -> bool:
             role, text, *_ = map(str, [*value, "", ""] if isinstance(value, list) else ["", value])
             if role in ("", *_ITEMS) and _plain(text) == _plain(old):
                 return True
-            if role and before and re.search(rf"\b{re.escape(old)}\b", text):
+            if role and before and (parts := re.split(rf"(?i)\b{re.escape(old)}\b", text))[1:]:
                 # "Submit bug" was there already, and alone. "Add Kettle" is new, or one of many.
-                form = ".+".join(map(re.escape, text.split(old)))
+                form = ".+".join(map(re.escape, parts))
                 alike = [e for e in before.elements.values() if re.search(form, e.name)]
                 if role in _ITEMS or sum(each.role == role for each in alike) != 1:
                     return True
