@@ -121,6 +121,8 @@ def test_a_stored_episode_is_read_and_a_newer_one_refused():
     prompt = judge.prompt(episode | {"reward": 0.123})
     assert 'on button "Add to basket"' in prompt and "The agent answered: It is in" in prompt
     assert "0.123" not in prompt and "Now click" not in prompt
+    later = judge.prompt(json.loads(STORED.with_name("episode-2.json").read_text()))
+    assert 'link "Toaster"\n   Thought before it: "Kettle: 17"' in later
     with pytest.raises(RowError, match="format 3, from a newer Stepmill; this one reads format 2"):
         read_episode(episode | {"format": 3})
 
