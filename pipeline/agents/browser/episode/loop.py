@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # Chooses the next actions. The episode is the record so far, with the current `page`.
 # An ActionError that it raises is a failed step.
 Policy = Callable[[Episode, "Session"], Awaitable[LoopStep]]
+_NO_ACTION = "the reply has no action. To answer, use send_msg_to_user"
 _REASONING_KEPT = 400  # characters, from the end, of a model that thinks and writes no thought
 
 
@@ -109,9 +110,8 @@ async def play(
 def _advice(settings: Settings, kit: Toolkit) -> str:
     lines = [kit.advice.strip(), "The window is {} by {} pixels.".format(*settings.viewport)]
     if settings.uploads:
-        lines.append(
-            f"Files that you can upload: {json.dumps([*settings.uploads], ensure_ascii=False)}"
-        )
+        names = json.dumps([*settings.uploads], ensure_ascii=False)
+        lines.append(f"Files that you can upload: {names}")
     return "\n".join(filter(None, lines))
 
 
@@ -140,10 +140,7 @@ class _Recorder:
                 if call.unreadable is not None:
                     raise ActionError("its arguments can't be read")
             if not step.calls:
-                why = (
-                    "was too long" if step.is_cut else "has no action. To answer: send_msg_to_user"
-                )
-                raise ActionError(f"the reply {why}")
+                raise ActionError("the reply was too long" if step.is_cut else _NO_ACTION)
         except ActionError as error:
             step.error, step.calls = str(error), []
         said = step.thought if chosen else step.thought or step.text

@@ -175,7 +175,7 @@ class Session:
                     return await self._read()
         assert self.tabs.prompt
         tree = prompt_text(self.tabs.prompt.message, self.tabs.prompt.default_value)
-        self.page = self._login.hide({"url": self.tabs.front.url, "title": "", "tree": tree})
+        self.page = self._login.hide(Page(url=self.tabs.front.url, title="", tree=tree))
         self.visible, self._state = [], tree
         return self.page
 
@@ -235,7 +235,7 @@ class Session:
         url = hide(tabs.front.url)
         try:
             async with asyncio.timeout(seconds) as limit:
-                tabs.on_prompt = lambda: limit.expired() or limit.reschedule(0)
+                tabs.on_prompt = lambda: None if limit.expired() else limit.reschedule(0)
                 yield
         except TimeoutError:
             if tabs.prompt:

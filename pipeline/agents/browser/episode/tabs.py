@@ -76,10 +76,13 @@ class Tabs:
 
     async def settle(self) -> None:
         """Wait until new tabs are open, the action's requests are done, and the DOM is idle."""
-        deadline = time.monotonic() + _REQUEST_SECONDS
+        start = time.monotonic()
 
         def busy() -> bool:
             waiting = self._pending or self._opening > 0
+            # A frame may hold the whole page, so its document gets longer.
+            is_frame = any(request.is_navigation_request() for request in self._pending)
+            deadline = start + _REQUEST_SECONDS * (4 if is_frame else 1)
             return bool(self.loading or self._new() or (waiting and time.monotonic() < deadline))
 
         while True:

@@ -64,7 +64,7 @@ def read_demonstration(folder: Path, skipped: Counter[str]) -> Iterator[Record]:
             if seen.get("viewportWidth"):
                 window = seen["viewportWidth"], seen["viewportHeight"]
             state = {"index": index, "viewport_width": window[0], "viewport_height": window[1]}
-            row = {"id": f"{folder.absolute().name}:{index}", "action_history": history[:]}
+            row: Record = {"id": f"{folder.absolute().name}:{index}", "action_history": history[:]}
             row |= {"state": state | {"type": turn["type"]}, "action": action}
             why = _complete(row, folder, page)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -103,7 +103,7 @@ def _action(turn: Record) -> Record:
 
 def _complete(row: Record, folder: Path, page: str | None) -> str | None:
     """Add the page to a row's state, or return why its turn can't be predicted."""
-    action, html, boxes = row["action"], "", {}
+    action, html, boxes = row["action"], "", dict[str, Any]()
     if action.get("speaker", "navigator") != "navigator":
         return "the instructor speaks"
     if (intent := plain_intent(action["intent"])) not in ARGUMENTS:
