@@ -49,6 +49,6 @@ bench: .venv/dev.installed
 
 # The packages in tests/packages are data or oracles, so their own requirements are left out.
 .venv/dev.installed: .venv/local.installed $(PACKAGES)
-	$(BIN)/pip install -q -e ".[browser,local,math,mcp,nav,ray,serve,webllama,dev]"
+	$(BIN)/pip install -q -e ".[browser,local,math,mcp,nav,ray,s3,serve,webllama,dev]"
 	$(if $(PACKAGES),$(BIN)/pip install -q --no-deps $(addprefix -r ,$(PACKAGES)))
 	touch $@

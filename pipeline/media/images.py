@@ -3,14 +3,15 @@
 import hashlib
 import io
 import math
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pi_heif
 import pybase64
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from pipeline.media.colours import as_displayed, is_srgb
 from pipeline.media.item import Prepared, Unusable
@@ -21,10 +22,43 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG20
 _MAX_ASPECT = 100  # Qwen's processors refuse 200
 _MIN_PADDED_SIDE = 32
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DECODED_PIXELS = 180_000_000  # at once: about the largest image that is opened, at 4 bytes each
+_WHOLE_PIXELS, _STRIP_PIXELS = 2**24, 2**21
 
 # Pillow warns at half of its limit. Such images are scaled here, so there is nothing to do.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 pi_heif.register_heif_opener()
+
+
+class _PixelBudget:
+    """Makes threads take turns, first come first served, when their images are large together."""
+
+    def __init__(self) -> None:
+        self._held, self._queue, self._freed = 0, threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        with self._queue, self._freed:
+            self._freed.wait_for(lambda: not self._held or self._held + pixels <= _DECODED_PIXELS)
+            self._held += pixels
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._held -= pixels
+                self._freed.notify()
+
+
+_budget = _PixelBudget()
 
 
 def prepare_image(data: bytes, max_pixels: int) -> Prepared:
@@ -61,7 +95,11 @@ def read_picture(data: bytes, max_pixels: int) -> Image.Image:
 def open_image(data: bytes) -> Iterator[Image.Image]:
     """Open an image at its first frame. A fault in decoding it raises Unusable."""
     try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        pixels = math.prod(image.size)
+        is_converted = image.mode != "RGB" or image.has_transparency_data
+        copies = 4 if is_converted and pixels <= _WHOLE_PIXELS else 1
+        with _budget.holding(copies * pixels), closing(image):
             if image.info.get("default_image"):  # which a viewer that can animate never shows
                 image.seek(1)
             yield image
@@ -107,17 +145,35 @@ def _is_ready(image: Image.Image, data: bytes) -> bool:
 def _redrawn(image: Image.Image, max_pixels: int) -> Image.Image:
     size = _fitted(_with_square_pixels(image), max_pixels)
     image.draft(None, size)  # a JPEG decodes several times faster at a fraction of its size
-    if image.getexif().get(ExifTags.Base.Orientation) in range(5, 9) and image.format != "TIFF":
-        size = size[1], size[0]  # Pillow gives a TIFF's size upright already
-    ImageOps.exif_transpose(image, in_place=True)
-    picture = as_displayed(image)
-    if picture.size != size:
-        picture = picture.resize(size, Image.Resampling.BICUBIC)
+    image.load()  # which turns a TIFF, and takes its orientation away
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    picture = _scaled(image, size)
+    if turn := _TURNS.get(orientation):
+        picture = picture.transpose(turn)
+        size = picture.size
     if _padded(size) != size:
         canvas = Image.new("RGB", _padded(size), "white")
         canvas.paste(picture, (0, (canvas.height - size[1]) // 2))
         return canvas
     return picture
+
+
+def _scaled(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """A large image is first averaged down strip by strip, since each conversion copies it."""
+    factor = min(image.width // size[0], image.height // size[1])
+    # The range of these is judged from the whole image, or from a TIFF's tags.
+    needs_whole = image.mode in ("I", "F") or (image.mode[0] == "I" and image.format == "TIFF")
+    if math.prod(image.size) <= _WHOLE_PIXELS or factor < 2 or needs_whole:
+        picture = as_displayed(image)
+        return picture if picture.size == size else picture.resize(size, Image.Resampling.BICUBIC)
+    factor = max(2, factor // 2)  # the better filter does the rest
+    width, height = image.width / factor, image.height / factor
+    picture = Image.new("RGB", (math.ceil(width), math.ceil(height)))
+    rows = factor * max(1, _STRIP_PIXELS // (image.width * factor))
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        picture.paste(as_displayed(strip).reduce(factor), (0, top // factor))
+    return picture.resize(size, Image.Resampling.BICUBIC, (0, 0, width, height))
 
 
 def _with_square_pixels(image: Image.Image) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 from pipeline.errors import RowError
 from pipeline.media.download import Downloader
 from pipeline.media.item import Media, Unusable, as_reference, is_url
+from pipeline.media.locate import has_remote
 from pipeline.media.prepare import files_to_read, prepare, stamp_of
 from pipeline.task.spec import BaseConfig
 
@@ -44,7 +45,8 @@ class MediaLoader:
             weakref.WeakValueDictionary()
         )
         self._downloader = Downloader(base.media_timeout, allow_private=base.allow_private_urls)
-        self._threads = ThreadPoolExecutor(thread_name_prefix="media")
+        threads = _LOADS_AT_ONCE if has_remote(roots) else None  # those mostly wait
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="media")
         self._loads, self._memory = asyncio.Semaphore(_LOADS_AT_ONCE), asyncio.Lock()
         self._bytes = 0
         self.used = False

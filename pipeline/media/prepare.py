@@ -9,6 +9,7 @@ from pipeline.media.inline import decode_data_url
 from pipeline.media.item import Media, Prepared, Unusable, is_inline, is_url, shown
 from pipeline.media.locate import locate
 from pipeline.records.pdf import split_page
+from pipeline.records.remote import StorageError
 from pipeline.task.spec import BaseConfig
 
 
@@ -21,19 +22,38 @@ def files_to_read(media: Media, base: BaseConfig) -> tuple[str, ...]:
 
 
 def stamp_of(media: Media, base: BaseConfig, roots: list[Path]) -> str:
-    """Find the media's local files, and return a stamp that changes when one of them does."""
-    stamps = []
+    """Find the media's files, and return a stamp that changes when one of them does."""
+    return _stamp(_located(media, base, roots))
+
+
+def _stamp(located: list[tuple[str, Path, str]]) -> str:
+    return ",".join(stamp for *_, stamp in located)
+
+
+def _located(media: Media, base: BaseConfig, roots: list[Path]) -> list[tuple[str, Path, str]]:
+    found = []
     for file in files_to_read(media, base):
         if not is_url(file) and not is_inline(file):
             with _naming_frame(media, file):
-                stamps.append(locate(file, roots)[1])
-    return ",".join(stamps)
+                found.append((file, *locate(file, roots)))
+    return found
 
 
 def prepare(
     media: Media, fetched: Mapping[str, bytes], base: BaseConfig, roots: list[Path]
 ) -> Prepared:
     """Return what is sent for the media, and set its stamp. `fetched` has its URLs' contents."""
+    located = _located(media, base, roots)
+    media.stamp = _stamp(located)
+    try:
+        return _prepare(media, fetched, base, {file: path for file, path, _ in located})
+    except StorageError as error:
+        raise Unusable(error.cause) from None
+
+
+def _prepare(
+    media: Media, fetched: Mapping[str, bytes], base: BaseConfig, paths: dict[str, Path]
+) -> Prepared:
     # Imported here, so that a text task does not load Pillow.
     from pipeline.media.clips import prepare_clip
     from pipeline.media.images import prepare_image, prepare_page, read_picture
@@ -42,12 +62,11 @@ def prepare(
         if is_url(file):
             data = fetched[file]
         else:
-            data = decode_data_url(file) if is_inline(file) else locate(file, roots)[0].read_bytes()
+            data = decode_data_url(file) if is_inline(file) else paths[file].read_bytes()
         if not data:
             raise Unusable("it is empty")
         return data
 
-    media.stamp = stamp_of(media, base, roots)
     if not isinstance(media.reference, str):
         from pipeline.media.video import prepare_frames
 
@@ -62,7 +81,7 @@ def prepare(
     if media.kind != "images":
         return prepare_clip(media.kind, read(media.reference), base)
     if media.stamp and (page := split_page(media.reference)[1]):
-        return prepare_page(locate(media.reference, roots)[0], page, base.max_pixels)
+        return prepare_page(paths[media.reference], page, base.max_pixels)
     return prepare_image(read(media.reference), base.max_pixels)
 
 

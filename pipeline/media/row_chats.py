@@ -144,7 +144,8 @@ def is_medium(row: Row, kind: str, value: Any) -> bool:
     try:
         if text.startswith("data:") or "://" in text:
             return _has_suffix(kind, text if text.startswith("data:") else urlsplit(text).path)
-        return os.path.isfile(row.media_path(text))
+        place = row.media_path(text)
+        return _has_suffix(kind, text) if "://" in place else os.path.isfile(place)
     except ValueError:  # no URL or path, such as text with a null character
         return False
 

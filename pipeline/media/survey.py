@@ -1,4 +1,4 @@
-"""Look for missing and unreadable media in a task's input, without the network."""
+"""Look for missing and unreadable media in a task's input. No http(s) URL is fetched."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.errors import RowError
 from pipeline.media.item import Media, Unusable, as_reference
-from pipeline.media.locate import locate, media_roots
+from pipeline.media.locate import check_allowed, has_remote, locate, media_roots
 from pipeline.media.prepare import prepare, stamp_of
 from pipeline.records import journal
 from pipeline.records.row import Row, as_list, field_of
@@ -43,8 +43,12 @@ def survey_media(task: Task, fields: set[tuple[str, str]]) -> MediaSurvey:
             if media.is_url:
                 survey.urls += 1
                 continue
-            survey.files += 1
             try:
+                if has_remote(roots) and survey.files >= OPENED:  # each would take a request
+                    survey.urls += 1
+                    check_allowed(media.files[0], roots)
+                    continue
+                survey.files += 1
                 stamp_of(media, task.base, roots)
                 if len(opened) < OPENED:
                     job = threads.submit(
@@ -61,8 +65,8 @@ def survey_media(task: Task, fields: set[tuple[str, str]]) -> MediaSurvey:
 
 def sample_media(task: Task, fields: set[tuple[str, str]], roots: list[Path]) -> list[str]:
     """Return some media paths, to check that a Ray worker sees the same files."""
-    found = []
-    for _, media in islice(_references(task, fields), OPENED) if fields else ():
+    found, count = [], _SHOWN if has_remote(roots) else OPENED
+    for _, media in islice(_references(task, fields), count) if fields else ():
         if media.is_inline:
             found.append(
                 str((task.save_dir if task.base.parts else task.run_dir).resolve() / journal.NAME)

@@ -20,7 +20,9 @@ from pipeline.records.readers import is_data, is_document, is_image, read_rows
 from pipeline.records.readers.document_rows import holds_rows
 from pipeline.records.readers.entries import warn_once
 from pipeline.records.readers.text_file import file_ending
+from pipeline.records.remote import as_path
 
+PUSH_NOTE = ".stepmill-push.json"  # what `stepmill push` has written, and whether that is all
 _SYSTEM_FILE = re.compile(
     r"~\$.*|.*~|#.*#|.*\.(bak|crc|lock|orig|swp|tmp)|thumbs\.db|desktop\.ini"
     r"|_(success|(common_)?metadata|(committed|started)_.*)|cache-[0-9a-f]{16}.*\.arrow",
@@ -34,7 +36,7 @@ _DESCRIPTION = re.compile(
 )
 _NOTES = re.compile(r"(readme|licen[cs]e|copying|notice|citation|changelog)(\.\w+)?", re.IGNORECASE)
 _SPLIT = re.compile(r"(?<![a-z])(?:(train|test|val)(?:ing|id|idation)?|(dev|eval))(?![a-z])")
-_CARD = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
+_CARD = re.compile(r"\s*---\s*\n(.*?)\r?\n---", re.DOTALL)
 _UNREAD_SHARD = re.compile(r"\.(mds|tar|tfrecords?|array_record)([-.][^/]*)?$")
 _SHARD_INDEX = re.compile(r"(^|[/_])(index|features|metadata|stats|sizes|info)\.json$")
 _ARROW = ("arrow", "feather")
@@ -55,10 +57,12 @@ def is_run_folder(folder: Path) -> bool:
 def folder_files(folder: Path, names: list[str]) -> list[str]:
     """Choose, of the files below a folder, its images, its data files or else its documents."""
     _check_spark_output(folder)
+    if _json_object(folder / PUSH_NOTE).get("finished") is False:
+        raise ConfigError(f"{folder}: the push to it has not finished. Run `stepmill push` again.")
     runs = tuple(
         name.removesuffix("run.json")
         for name in names
-        if name.endswith("/run.json") and is_run_folder(Path(name).parent)
+        if name.endswith("/run.json") and is_run_folder(as_path(name).parent)
     )
     kept = [n for n in names if not _in_system_folder(n.removeprefix(f"{folder}/"))]
     kept = [n for n in kept if not n.startswith(runs)]
@@ -96,7 +100,7 @@ def glob_files(pattern: str, names: list[str]) -> list[str]:
     named = _SYSTEM_FOLDERS.intersection(pattern.split("/"))
     kept = [n for n in names if not _is_system_file(n) and (named or not _in_system_folder(n))]
     kept = _without_descriptions(kept) or names
-    documents = {name for name in kept if _is_prose(Path(name))}
+    documents = {name for name in kept if _is_prose(as_path(name))}
     if all(map(_is_notes, documents)):
         return [name for name in kept if not _is_notes(name)] or kept
     rest = [name for name in kept if name not in documents]
@@ -120,6 +124,10 @@ def partition_columns(location: str, file: Path) -> dict[str, str | None]:
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for key, value in pairs
     }
+
+
+def _inside(name: object, folder: Path) -> str:
+    return os.path.relpath(str(name), str(folder))
 
 
 def _is_system_file(name: str) -> bool:
@@ -160,10 +168,10 @@ def _without_descriptions(names: list[str]) -> list[str]:
     """In a folder from `save_to_disk`, keep only the files that its `state.json` lists."""
     saved: dict[str, set[str]] = {}
     for name in (name for name in names if os.path.basename(name) == "state.json"):
-        if (files := _json_object(Path(name)).get("_data_files")) is not None:
+        if (files := _json_object(as_path(name)).get("_data_files")) is not None:
             folder = os.path.dirname(name)
             saved[folder] = {os.path.join(folder, file["filename"]) for file in files}
-            if missing := sorted(file for file in saved[folder] if not os.path.isfile(file)):
+            if missing := sorted(file for file in saved[folder] if not as_path(file).is_file()):
                 raise ConfigError(f"{missing[0]} is missing from the data set. Copy it again.")
     return [
         name
@@ -178,9 +186,10 @@ def _without_summaries(names: list[str]) -> list[str]:
     if not plain or len(plain) > _MAX_COMPARED_FILES:
         return names
     # Spark names its JSON Lines files .json, and one of them may hold a single row.
-    objects = {name: keys for name in plain if (keys := _json_object(Path(name)).keys())}
+    objects = {name: keys for name in plain if (keys := _json_object(as_path(name)).keys())}
     rest = (name for name in names if name not in objects)
-    entries = (e for n in islice(rest, _MAX_COMPARED_FILES) for e in islice(read_rows(Path(n)), 20))
+    compared = map(as_path, islice(rest, _MAX_COMPARED_FILES))
+    entries = (entry for path in compared for entry in islice(read_rows(path), 20))
     fields = {key for _, row in entries if isinstance(row, dict) for key in row} if objects else ()
     left = [name for name, keys in objects.items() if fields and keys.isdisjoint(fields)]
     for name in left:
@@ -191,7 +200,7 @@ def _without_summaries(names: list[str]) -> list[str]:
 def _card(folder: Path) -> dict[str, Any]:
     """Return the front matter of a Hugging Face data set card, if it describes the data."""
     with suppress(OSError, ValueError, yaml.YAMLError):
-        match = _CARD.match((folder / "README.md").read_text(encoding="utf-8-sig"))
+        match = _CARD.match((folder / "README.md").read_bytes().decode("utf-8-sig"))
         card = yaml.safe_load(match[1]) if match else None
         if isinstance(card, dict) and card.keys() & {"configs", "dataset_info"}:
             return card
@@ -218,7 +227,7 @@ def _listed_in_card(folder: Path, card: dict[str, Any], names: list[str]) -> lis
             files = tuple(
                 name
                 for name in names
-                if any(fnmatchcase(os.path.relpath(name, folder), pattern) for pattern in flat)
+                if any(fnmatchcase(_inside(name, folder), pattern) for pattern in flat)
                 and not _is_notes(name)
             )
             if files and all(is_data(Path(name)) for name in files):
@@ -240,11 +249,11 @@ def _refuse_unread_shards(folder: Path, data: list[str], names: list[str]) -> No
 
 def _check_saved_splits(folder: Path, names: list[str]) -> None:
     """Refuse to mix the splits of one or more `DatasetDict`, at any depth."""
-    lists = sorted(Path(name) for name in names if name.endswith("/dataset_dict.json"))
+    lists = [as_path(name) for name in sorted(names) if name.endswith("/dataset_dict.json")]
     splits = [
         path.parent / split for path in lists for split in _json_object(path).get("splits", ())
     ]
-    there = [os.path.relpath(split, folder) for split in splits if split.is_dir()]
+    there = [_inside(split, folder) for split in splits if split.is_dir()]
     if len(there) > 1:
         raise _several_splits(folder, there)
 
@@ -252,7 +261,7 @@ def _check_saved_splits(folder: Path, names: list[str]) -> None:
 def _check_splits(folder: Path, names: list[str], *, is_described: bool) -> None:
     """Refuse to mix a data set's splits. Files that are only named like splits get a warning."""
     splits: dict[str, str] = {}
-    for name in sorted(os.path.relpath(name, folder) for name in names):
+    for name in sorted(_inside(name, folder) for name in names):
         if found := _SPLIT.search(name.lower()):
             splits.setdefault(found[1] or found[2], shard_glob(name))
     if len(splits) > 1 and is_described:
@@ -294,5 +303,5 @@ def _check_spark_output(folder: Path) -> None:
         warn_once(
             f"{folder} is a Hudi or Iceberg table, whose files may hold deleted rows. All are read."
         )
-    if not (folder / "_SUCCESS").exists() and any((folder / "_temporary").rglob("part-*")):
+    if not (folder / "_SUCCESS").exists() and any(folder.glob("_temporary/**/part-*")):
         warn_once(f"{folder}: the job that wrote it has not finished, so rows may be missing.")

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pipeline.errors import Drop, RowError
 from pipeline.records.chat.markers import media_of
@@ -12,6 +12,7 @@ from pipeline.records.chat.write import Style, as_messages, as_sharegpt
 from pipeline.records.dataset_info import DATASET_INFO, llama_factory_entry
 from pipeline.records.folder import MEDIA_FOLDER
 from pipeline.records.pdf import PdfError, save_page, split_page
+from pipeline.records.remote import StorageError, remote_places
 from pipeline.records.row import MEDIA, Record, Row
 
 
@@ -111,12 +112,17 @@ def media_paths(row: Row, value: Any) -> Any:
 def _media_file(row: Row, reference: str) -> str:
     """A trainer can't open a page of a PDF, so it gets the page's picture."""
     file, page = split_page(reference)
-    if not page or "://" in file or not row.context:
+    if not page or not row.context:
         return row.media_path(reference)
+    path = Path(file := row.media_path(file))
+    if "://" in file:
+        if not (allowed := remote_places(file, row.context.media_roots)):
+            return reference
+        path = cast(Path, allowed[0])
     folder = row.context.save_dir.absolute() / MEDIA_FOLDER
     try:
-        return str(save_page(Path(row.media_path(file)), page, folder))
-    except (PdfError, OSError) as error:
+        return str(save_page(path, page, folder))
+    except (PdfError, OSError, StorageError) as error:
         raise RowError(f'the picture of "{reference}" can\'t be made: {error}') from None
 
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pipeline.records.remote import RemotePath
 from pipeline.records.stored import replacing
 
 if TYPE_CHECKING:
@@ -96,6 +97,8 @@ def render_page(path: Path, number: int) -> "Image.Image":
 
 def page_digest(path: Path, number: int) -> str:
     """Identify a page by its file's bytes, since its pixels vary with a machine's fonts."""
+    if isinstance(path, RemotePath):
+        return f"{_downloaded(path, path.version)[1]}-{number}"
     status = path.stat()
     return f"{_file_digest(path, status.st_size, status.st_ctime_ns)}-{number}"
 
@@ -116,13 +119,21 @@ def _file_digest(path: Path, size: int, changed: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@lru_cache(maxsize=4)
+def _downloaded(path: RemotePath, version: str) -> tuple[bytes, str]:
+    """A remote PDF and its digest, kept for its next pages."""
+    data = path.read_bytes()
+    return data, hashlib.sha256(data).hexdigest()
+
+
 @contextmanager
 def _document(path: Path, *, forms: bool = False) -> Iterator[Any]:
     import pypdfium2
 
+    file = _downloaded(path, path.version)[0] if isinstance(path, RemotePath) else path
     try:
         with _lock:
-            document = pypdfium2.PdfDocument(path)
+            document = pypdfium2.PdfDocument(file)
             if forms:
                 document.init_forms()
     except pypdfium2.PdfiumError as error:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from pipeline.errors import Drop, RowError, TaskMistake, explain
 from pipeline.records.codec import Text, joined, size_of, to_line
 from pipeline.records.lineage import Position, Seed, Visit
+from pipeline.records.remote import remote_places
 
 if TYPE_CHECKING:
     import numpy as np
@@ -227,8 +228,12 @@ class Row:
         if "://" in path or path.startswith("data:"):
             return path
         roots = self.context.media_roots if self.context else [Path.cwd()]
-        places = [os.path.abspath(root / os.path.expanduser(path)) for root in roots]
-        return next(filter(os.path.exists, places), places[0])
+        local = (root for root in roots if isinstance(root, Path))
+        places = [os.path.abspath(root / os.path.expanduser(path)) for root in local]
+        if found := next(filter(os.path.exists, places), None):
+            return found
+        *others, last = remote_places(path, roots) or [None]  # the last one costs no request
+        return str(next((url for url in others if url and url.is_file()), last or places[0]))
 
     def drop(self, reason: str | Exception) -> None:
         """In a stream function, say why this row won't be yielded. An exception fails it."""

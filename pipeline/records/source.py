@@ -15,10 +15,11 @@ from pipeline.cancellation import raise_if_cancelled
 from pipeline.errors import ConfigError
 from pipeline.records.dataset_folder import partition_columns
 from pipeline.records.given import GivenRows
-from pipeline.records.inputs import HUB, hub_files, local_files
+from pipeline.records.inputs import HUB, hub_files, input_files, read_version
 from pipeline.records.lineage import Position, Seed
-from pipeline.records.readers import BadLine, Entry, is_image, read_rows
+from pipeline.records.readers import BadLine, Entry, is_image
 from pipeline.records.readers.entries import warn_once
+from pipeline.records.remote import is_remote
 from pipeline.records.row import UNANSWERED, Record, Row, field_of, is_record
 from pipeline.records.scratch import scratch_database
 
@@ -98,10 +99,19 @@ class Source:
     first: int = 0  # the position of its first row, if it is a part of the input
 
     @cached_property
+    def versions(self) -> dict[str, str]:
+        """Each file's version, found once so that all readings see the same. None for the hub's."""
+        has_files = self.given is None and self.count is None and not self.name.startswith(HUB)
+        return input_files(self.name, self.save_dir) if has_files else {}
+
+    @cached_property
     def files(self) -> list[str]:
-        """The input's files on this machine, listed once so that both readings see the same."""
-        is_local = self.given is None and self.count is None and not self.name.startswith(HUB)
-        return local_files(self.name, self.save_dir) if is_local else []
+        """The paths or URLs of the input's files."""
+        return list(self.versions)
+
+    @cached_property
+    def _hub_commits(self) -> set[str]:
+        return set()
 
     def files_inside(self) -> set[str]:
         """Return the names of the input files that lie in the run folder."""
@@ -113,10 +123,11 @@ class Source:
             yield self.name, (position + 1, {"id": f"{position:012d}"})
         for entry in self.given or ():
             yield self.name, entry
-        for path in hub_files(self.name) if self.name.startswith(HUB) else map(Path, self.files):
-            name = str(path)
-            columns = partition_columns(self.name, path) if self.files else {}
-            for line, value in read_rows(path):
+        is_hub = self.name.startswith(HUB)
+        for file in map(str, hub_files(self.name, self._hub_commits)) if is_hub else self.files:
+            name = file if is_remote(file) else str(Path(file))
+            columns = partition_columns(self.name, Path(file)) if self.files else {}
+            for line, value in read_version(file, self.versions.get(file, "")):
                 if columns and isinstance(value, dict) and not is_record(value):
                     value = _PartitionedRow(value, columns)
                 yield name, (line, value)

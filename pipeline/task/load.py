@@ -9,7 +9,8 @@ from typing import Any
 
 from pipeline.errors import NO_LIMIT, ConfigError, nearest
 from pipeline.records.given import GivenRows
-from pipeline.records.inputs import HUB, file_version
+from pipeline.records.inputs import HUB, file_version, is_folder
+from pipeline.records.remote import check_url, is_remote
 from pipeline.records.source import Source
 from pipeline.task.blocks import flatten_blocks
 from pipeline.task.cascade import with_small_steps
@@ -65,7 +66,12 @@ def load_task(config: str | Mapping[str, Any], overrides: Iterable[str], options
     _refuse_barriers(steps, base, options, document)
     if options.budget is not None and not document.problems:
         _require_prices(steps, base, document)
-    if base.media_root and not Path(os.path.expanduser(base.media_root)).is_dir():
+    if base.input_file and is_remote(base.input_file) and not base.input_file.startswith(HUB):
+        check_url(base.input_file)  # before any message names it
+    if base.save_dir and is_remote(base.save_dir):
+        remedy = "Run into a local folder, and copy its exports with `stepmill push`."
+        document.complain((BASE, "save_dir"), f"the save_dir can't be a URL. {remedy}")
+    if base.media_root and not is_folder(base.media_root):
         document.complain((BASE, "media_root"), f"the media_root {base.media_root} is no folder.")
 
     name = document.name

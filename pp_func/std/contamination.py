@@ -10,9 +10,9 @@ from pydantic import Field
 
 from pipeline import Drop, Row, per_row
 from pipeline.errors import ConfigError, MissingField, TaskMistake, nearest
-from pipeline.records.inputs import HUB
 from pipeline.records.overlap import WordRuns
 from pipeline.records.readers import BadLine
+from pipeline.records.remote import is_remote
 from pipeline.records.row import as_list
 from pipeline.records.source import Source
 from pipeline.task.markers import AskedStep, EmbedStep, FieldName, adds_fields, checked_by
@@ -103,7 +103,7 @@ def _check(
         raise ConfigError("with words: 0 and no by, it would compare nothing.")
     for location in as_list(against):
         _benchmarks.pop((location, *fields), None)  # it may have changed since an earlier run
-        if location.startswith(HUB):
+        if is_remote(location):
             continue
         if not any(mark in location for mark in "*?[") and not Path(location).expanduser().exists():
             hint = nearest(Path(location).name, (p.name for p in Path(location).parent.glob("*")))

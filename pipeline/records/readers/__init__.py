@@ -2,11 +2,13 @@
 
 A reader is a function `read(path: Path) -> Iterator[tuple[int, dict | BadLine]]`, which yields each
 row with its line number. It is registered in the entry point group `stepmill.readers`, under the
-file ending in lower case and without the dot.
+file ending in lower case and without the dot. An outside reader gets a copy of a remote file.
 """
 
 import lzma
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pipeline import plugins
@@ -14,11 +16,13 @@ from pipeline.errors import ConfigError, StepmillError, explain
 from pipeline.records.readers.entries import BadLine, Entry
 from pipeline.records.readers.json_rows import json_lines
 from pipeline.records.readers.text_file import file_ending, open_text
+from pipeline.records.remote import RemotePath
 from pipeline.records.row import Record
 
 __all__ = [
     "BadLine",
     "Entry",
+    "has_outside_reader",
     "is_data",
     "is_document",
     "is_image",
@@ -53,6 +57,12 @@ def is_data(path: Path) -> bool:
     return bool(_reader_module(path)) and not is_image(path) and not is_document(path)
 
 
+def has_outside_reader(path: Path) -> bool:
+    """Tell by its ending whether a file's reader is from another package."""
+    module = _reader_module(path)
+    return bool(module) and not module.startswith(f"{__name__}.")
+
+
 def read_rows(path: Path) -> Iterator[Entry]:
     """Yield each row of a file, or why it can't be read, with its line number.
 
@@ -68,7 +78,9 @@ def read_rows(path: Path) -> Iterator[Entry]:
     try:
         if not is_image(path):
             _refuse_placeholder(path)
-        for line, value in plugins.load("readers", ending)(path):
+        read = plugins.load("readers", ending)
+        needs_copy = isinstance(path, RemotePath) and has_outside_reader(path)
+        for line, value in _read_copy(read, path) if needs_copy else read(path):
             if not isinstance(value, dict | BadLine):
                 raise TypeError(f"it gave a {type(value).__name__} for a row, not a dict")
             yield line, value
@@ -80,6 +92,18 @@ def read_rows(path: Path) -> Iterator[Entry]:
     except Exception as error:
         reader = plugins.registered("readers")[ending]
         raise ConfigError(f"{path}: the reader {reader} failed: {explain(error)}.") from None
+
+
+def _read_copy(read: Callable[[Path], Iterator[Entry]], path: Path) -> Iterator[Entry]:
+    with tempfile.TemporaryDirectory(prefix="stepmill-") as folder:
+        with path.open("rb") as file, (copy := Path(folder, path.name)).open("wb") as target:
+            shutil.copyfileobj(file, target)
+        for line, value in read(copy):
+            # A row that named the copy would be another row in each run.
+            for key, item in value.items() if isinstance(value, dict) else ():
+                if isinstance(item, str | Path) and folder in str(item):
+                    value[key] = str(item).replace(folder, str(path.parent))  # type: ignore[index]
+            yield line, value
 
 
 def _refuse_placeholder(path: Path) -> None:

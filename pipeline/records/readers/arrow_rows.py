@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pybase64
 
 from pipeline.errors import ConfigError
+from pipeline.records.readers.binary_file import open_binary
 from pipeline.records.readers.entries import Entry
 
 _ROWS_READ = 32  # few, since each may hold images
@@ -21,8 +22,9 @@ def read_parquet(path: Path) -> Iterator[Entry]:
     """Read a Parquet file a few rows at a time."""
 
     def batches() -> Iterator[Any]:
-        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            yield from file.iter_batches(_ROWS_READ, use_threads=False)
+        with open_binary(path) as file:
+            table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            yield from table.iter_batches(_ROWS_READ, use_threads=False)
 
     return _rows(path, "Parquet", batches())
 
@@ -31,11 +33,11 @@ def read_arrow(path: Path) -> Iterator[Entry]:
     """Read an Arrow stream, as `datasets` saves it, or an Arrow file, also known as Feather."""
 
     def batches() -> Iterator[Any]:
-        with pa.OSFile(str(path)) as file:
+        with open_binary(path) as file:
             is_file_format = file.read(6) == b"ARROW1"
             file.seek(0)
             if is_file_format:
-                reader = pa.ipc.open_file(file)
+                reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
                 yield from map(reader.get_batch, range(reader.num_record_batches))
             else:
                 yield from pa.ipc.open_stream(file)

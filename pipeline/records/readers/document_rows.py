@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pipeline.errors import StepmillError
 from pipeline.records.pdf import PdfError, page_texts
 from pipeline.records.readers.entries import (
     HAS_NUL,
@@ -81,6 +82,8 @@ def read_docx(path: Path) -> Iterator[Entry]:
                 style_map="p[style-name='Title'] => h1:fresh",
                 convert_image=mammoth.images.img_element(lambda _: {}),
             )
+        except StepmillError:
+            raise
         except Exception:  # the zip and XML parsers raise many types
             yield 1, BadLine("it is not a Word document, or is damaged. Save it again.", "")
             return

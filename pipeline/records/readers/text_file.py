@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from pipeline.errors import ConfigError
+from pipeline.records.readers.binary_file import open_binary
 from pipeline.records.readers.entries import HAS_NUL, MAX_ROW_CHARS, warn_once
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".xz": "xz"}
@@ -17,20 +18,33 @@ _FENCE = re.compile(r'\s*((?:[^\n"{`]*\n){0,8}?) {0,3}(`{3,}|~{3,}) ?[\w-]* *\n'
 
 def file_ending(path: Path) -> str:
     """Return the ending that picks a file's reader: `jsonl` for `a.JSONL.gz`."""
-    inner = path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+    inner = Path(path.name).with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
     return inner.suffix.lower().removeprefix(".")
 
 
 def open_bytes(path: Path) -> BinaryIO:
     """Open a file, decompressing it if its name ends in `.gz` or the like."""
     compression = _COMPRESSIONS.get(path.suffix.lower())
+    file = open_binary(path)
     if compression == "xz":  # pyarrow has no such codec
-        return cast(BinaryIO, lzma.open(path))
+        return cast(BinaryIO, _XzFile(file))
     if compression:
         import pyarrow
 
-        return cast(BinaryIO, pyarrow.input_stream(path, compression))
-    return path.open("rb")
+        return cast(BinaryIO, pyarrow.input_stream(file, compression))
+    return file
+
+
+class _XzFile(lzma.LZMAFile):
+    """Closes the file that it is given."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._packed = file
+
+    def close(self) -> None:
+        with self._packed:
+            super().close()
 
 
 def open_text(path: Path) -> TextIO:

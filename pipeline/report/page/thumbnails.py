@@ -1,4 +1,4 @@
-"""Small pictures of the images on this machine. A URL is never fetched."""
+"""Small pictures of the a run's images. An http(s) URL is never fetched."""
 
 import io
 from contextlib import suppress
@@ -12,6 +12,7 @@ from pipeline.media.inline import decode_data_url
 from pipeline.media.item import Unusable
 from pipeline.media.locate import locate
 from pipeline.records.pdf import split_page
+from pipeline.records.remote import StorageError, as_path
 from pipeline.report.page.blocks import Block
 from pipeline.report.page.files import RunFiles
 from pipeline.report.page.values import digest
@@ -23,7 +24,7 @@ _MOST_ENLARGED = 300
 
 def media_roots(files: RunFiles) -> list[Path]:
     """Return where a run's relative media paths are looked for."""
-    return [*map(Path, files.run["media_roots"]), files.folder]  # the folder may have moved
+    return [*map(as_path, files.run["media_roots"]), files.folder]  # the folder may have moved
 
 
 class Thumbnails:
@@ -69,7 +70,7 @@ class Thumbnails:
             url, size = _scaled(file, page, self._side)
         except OSError as error:
             return f"it can't be read ({error.strerror})" if error.errno else "it is damaged"
-        except Unusable as error:
+        except (Unusable, StorageError) as error:
             return str(error)[:200]
         except Exception as error:  # decoders raise many types
             return f"it is damaged ({type(error).__name__})"
@@ -91,7 +92,7 @@ class Thumbnails:
         wanted = [n for n in range(len(originals)) if self._is_shrunk[n]]
         side = FULL_SIDE if len(wanted) <= _MOST_ENLARGED // 10 else FULL_SIDE // 2
         for number in wanted[:_MOST_ENLARGED]:
-            with suppress(OSError, Unusable):  # it has gone meanwhile
+            with suppress(OSError, Unusable, StorageError):  # it has gone meanwhile
                 url, _ = _scaled(*originals[number], side)
                 if (budget := budget - len(url)) < 0:
                     break
@@ -101,10 +102,10 @@ class Thumbnails:
 
 def _scaled(file: Path | bytes, page: int | None, side: int) -> tuple[str, tuple[int, int]]:
     """As the model saw it: upright, on white, and of a format that is safe to open."""
-    if isinstance(file, Path) and page:
+    if not isinstance(file, bytes) and page:
         upright = prepare_page(file, page, side**2)
     else:
-        upright = prepare_image(file.read_bytes() if isinstance(file, Path) else file, side**2)
+        upright = prepare_image(file if isinstance(file, bytes) else file.read_bytes(), side**2)
     with Image.open(io.BytesIO(pybase64.b64decode(upright.base64))) as image:
         image.thumbnail((side, side))
         image.save(small := io.BytesIO(), "WEBP", quality=65 if side < 1000 else 80, method=2)

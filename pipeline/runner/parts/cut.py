@@ -157,7 +157,7 @@ def _units(source: Source, setting: str | int) -> list[Unit]:
     files = list(map(str, hub_files(source.name))) if is_hub else source.files
 
     def source_of(names: list[str]) -> PartSource:
-        chosen = tuple((name, file_version(name)) for name in names)
+        chosen = tuple((n, file_version(n) if is_hub else source.versions[n]) for n in names)
         return PartSource.of(
             source, name=names[0] if is_hub else source.name, limit=None, chosen=chosen
         )

@@ -8,9 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pipeline.errors import RunError
 from pipeline.records.compressed import FrameReader
-from pipeline.records.inputs import file_version
 from pipeline.records.readers import BadLine, Entry
 from pipeline.records.row import Record, Row
 from pipeline.records.source import OnBadLine, Source
@@ -38,22 +36,12 @@ class PartSource(Source):
         return cls(**own | changes)
 
     @cached_property
-    def files(self) -> list[str]:
-        """The chosen files."""
-        return [name for name, _ in self.chosen]
+    def versions(self) -> dict[str, str]:
+        """Those of the chosen files."""
+        return dict(self.chosen)
 
     def _entries(self) -> Iterator[tuple[str, Entry]]:
-        if self.copy:
-            yield from _read_copy(self.copy)
-            return
-        self._check_versions()
-        yield from super()._entries()
-        self._check_versions()
-
-    def _check_versions(self) -> None:
-        for name, version in self.chosen:
-            if file_version(name) != version:
-                raise RunError(f"{name} has changed during the run. Run the task again.")
+        return _read_copy(self.copy) if self.copy else super()._entries()
 
     def content_hash(self, value: Record) -> bytes:
         """See `Source.content_hash`."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pipeline.media.item import Unusable
 from pipeline.media.locate import locate
+from pipeline.records.remote import StorageError
 from pipeline.records.row import Record, as_list
 from pipeline.report.page.blocks import Block, block, media_blocks
 from pipeline.report.page.chats import call_blocks, message_blocks
@@ -83,8 +84,8 @@ def media_digest(blocks: list[Block], roots: list[Path]) -> str:
     """Return a hash of the image files that these blocks show, or nothing if there are none."""
     digests = []
     for source in (one["source"] for one in blocks if "source" in one):
-        with suppress(Unusable, OSError, ValueError):
-            if not source.startswith("data:") and "://" not in source:
+        with suppress(Unusable, OSError, StorageError, ValueError):
+            if not source.startswith(("data:", "file://")):
                 with locate(source, roots)[0].open("rb") as file:
                     digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return key_of({"images": sorted(set(digests))}) if digests else ""

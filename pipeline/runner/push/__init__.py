@@ -1,0 +1,1 @@
+"""`stepmill push`: gather what a run has exported, and bring a destination up to date with it."""
