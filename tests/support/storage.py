@@ -59,7 +59,7 @@ class S3:
         if not fault:
             return self._moto(environ, start_response)
         if isinstance(fault, int):
-            environ["wsgi.input"].read()
+            environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
             start_response(f"{fault} Scripted", [])
             code = "AccessDenied" if fault == 403 else "InvalidRequest"
             text = f"<Error><Code>{code}</Code><Message>not {KEY}</Message></Error>"
