@@ -53,7 +53,7 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_flag(parser, "config_file", metavar="CONFIG", help="the task, as a flag")
     add_flag(
-        parser, "input_file", metavar="FILE", help="the rows: a file, a folder, a glob or hf://..."
+        parser, "input_file", metavar="FILE", help="the rows: a file, a folder, a glob or a URL"
     )
     add_flag(parser, "save_dir", metavar="DIR", help="the run folder")
     add_flag(

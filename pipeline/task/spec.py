@@ -139,7 +139,8 @@ class BaseConfig(Service):
     """What holds for the whole task. Its endpoint serves the models that name none."""
 
     input_file: str | None = Field(
-        default=None, description="A file, a folder, a glob or `hf://...`."
+        default=None,
+        description="A file, a folder, a glob, or a URL such as `s3://...` or `hf://...`.",
     )
     rows: int | None = Field(
         default=None, ge=0, description="In place of `input_file`: this many rows with only an id."
@@ -185,7 +186,9 @@ class BaseConfig(Service):
         gt=0,
         description="Seconds for one request. Default: 600, plus 1 for each token.",
     )
-    media_root: str | None = Field(default=None, description="The folder of relative media paths.")
+    media_root: str | None = Field(
+        default=None, description="The folder, or storage URL, of relative media paths."
+    )
     max_pixels: int = Field(
         default=2048 * 2048, ge=1024, description="Larger images are scaled to this."
     )
