@@ -144,12 +144,15 @@ def _is_ready(image: Image.Image, data: bytes) -> bool:
 
 def _redrawn(image: Image.Image, max_pixels: int) -> Image.Image:
     size = _fitted(_with_square_pixels(image), max_pixels)
+    stored = image.size
     image.draft(None, size)  # a JPEG decodes several times faster at a fraction of its size
     image.load()  # which turns a TIFF, and takes its orientation away
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    picture = _scaled(image, size)
-    if turn := _TURNS.get(orientation):
-        picture = picture.transpose(turn)
+    # After the decoder's own scaling, the cheaper filter looks the same.
+    method = Image.Resampling.BICUBIC if image.size == stored else Image.Resampling.HAMMING
+    picture = _scaled(image, size, method)
+    if orientation in _TURNS:
+        picture = picture.transpose(_TURNS[orientation])
         size = picture.size
     if _padded(size) != size:
         canvas = Image.new("RGB", _padded(size), "white")
@@ -158,14 +161,14 @@ def _redrawn(image: Image.Image, max_pixels: int) -> Image.Image:
     return picture
 
 
-def _scaled(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+def _scaled(image: Image.Image, size: tuple[int, int], method: Image.Resampling) -> Image.Image:
     """A large image is first averaged down strip by strip, since each conversion copies it."""
     factor = min(image.width // size[0], image.height // size[1])
     # The range of these is judged from the whole image, or from a TIFF's tags.
     needs_whole = image.mode in ("I", "F") or (image.mode[0] == "I" and image.format == "TIFF")
     if math.prod(image.size) <= _WHOLE_PIXELS or factor < 2 or needs_whole:
         picture = as_displayed(image)
-        return picture if picture.size == size else picture.resize(size, Image.Resampling.BICUBIC)
+        return picture if picture.size == size else picture.resize(size, method)
     factor = max(2, factor // 2)  # the better filter does the rest
     width, height = image.width / factor, image.height / factor
     picture = Image.new("RGB", (math.ceil(width), math.ceil(height)))
@@ -173,7 +176,7 @@ def _scaled(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         picture.paste(as_displayed(strip).reduce(factor), (0, top // factor))
-    return picture.resize(size, Image.Resampling.BICUBIC, (0, 0, width, height))
+    return picture.resize(size, method, (0, 0, width, height))
 
 
 def _with_square_pixels(image: Image.Image) -> tuple[int, int]:

@@ -1,14 +1,17 @@
 import base64
+import hashlib
 import io
 import os
 import resource
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from PIL import Image, ImageCms, PngImagePlugin
+from PIL import Image, ImageChops, ImageCms, ImageOps, PngImagePlugin
 
+from pipeline.media import images
 from tests.support.project import limited
 
 LOOK = 'ask: {model_id_or_path: m, prompt: "{q}", images: image}'
@@ -128,6 +131,34 @@ def test_large_photos_are_scaled_and_strips_padded(project, server):
         (255, 255, 255),
         (255, 0, 0),
     )
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_image_in_strips_looks_as_it_does_whole_and_keeps_its_digest(monkeypatch, orientation):
+    ramp, exif = Image.linear_gradient("L").resize((803, 601)), Image.Exif()
+    bands = ramp, ramp.transpose(Image.Transpose.TRANSPOSE).resize(ramp.size), ramp, ramp
+    exif[0x0112] = orientation
+    data = saved(Image.merge("RGBA", bands), "PNG", exif=exif, compress_level=1)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    shown = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+    monkeypatch.setattr(images, "_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 20_000)
+    prepared = images.prepare_image(data, 10_000)
+    sent = picture((prepared.mime, base64.b64decode(prepared.base64)))
+    assert sent.size == ((115, 86) if orientation < 5 else (86, 115))
+    assert max(ImageChops.difference(sent, shown.resize(sent.size)).tobytes()) <= 3
+    assert prepared.digest == f"{hashlib.sha256(data).hexdigest()}:(115, 86)"  # as released
+
+
+def test_images_that_are_large_together_are_decoded_in_turn(monkeypatch):
+    monkeypatch.setattr(images, "_DECODED_PIXELS", 150)
+    large, small = (saved(Image.new("RGB", (side, side)), "PNG") for side in (10, 5))
+    with ThreadPoolExecutor() as threads, images.open_image(large):
+        assert threads.submit(images.prepare_image, small, 1024).result(timeout=60)
+        waiting = threads.submit(images.prepare_image, large, 1024)
+        with pytest.raises(TimeoutError):
+            waiting.result(timeout=0.2)
+    assert waiting.result()
 
 
 def test_a_bad_file_fails_its_row_with_its_path_and_no_request(project, server):

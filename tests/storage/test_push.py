@@ -1,6 +1,7 @@
 """`stepmill push`, to an S3 server and to a mock of the hub."""
 
 import json
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -82,8 +83,10 @@ def test_what_is_not_a_whole_result_is_refused_and_parquet_keeps_its_media(proje
     assert "is no URL" in project.cli("push", "out", "copy", code=2)
     project.write("copy/README.md", "mine")
     assert "README.md that no push wrote" in project.cli("push", "out", url, code=2)
-    (target / "README.md").unlink()
+    project.write(f"copy/{NOTE}", (Path(__file__).parent / "stored/push-1.json").read_bytes())
+    project.write("copy/old.jsonl", "{}\n"), project.write("copy/notes.txt", "mine")
     assert "5 files, 5 of them sent" in project.cli("push", "out", url)
+    assert (target / "notes.txt").exists() and not (target / "old.jsonl").exists()
     rows = pq.read_table(target / "train.parquet").to_pylist()
     assert not any(row["images"][0].startswith("/") for row in rows)
     pushed = [(target / row["images"][0]).read_bytes() for row in rows]
