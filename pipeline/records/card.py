@@ -48,7 +48,11 @@ def dataset_card(run: Record) -> str:
 
 
 def _metadata(splits: dict[str, dict[str, Any]]) -> Record:
-    """With this, the hub and `load_dataset(FOLDER)` read the exports and no other file."""
+    """With this, the hub and `load_dataset(FOLDER)` read the exports and no other file.
+
+    They read all configurations as one type of file, so Parquet is listed only if all are Parquet.
+    """
+    splits = {name: splits[name] for name in splits if not name.endswith(".parquet")} or splits
     configs = [
         {
             "config_name": re.sub(r"\W", "_", name) if len(splits) > 1 else "default",
