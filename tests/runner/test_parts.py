@@ -6,6 +6,7 @@ import shutil
 import signal
 import threading
 from collections import Counter
+from functools import partial
 
 import numpy
 import pytest
@@ -111,8 +112,11 @@ def test_every_command_finds_the_rows_of_a_run_without_parts(project, server, si
     assert "all 35 rows" in project.cli("report", "out")
     assert "one 18" in (project.out / "report.html").read_text()
 
-    loaded = datasets.load_dataset(str(project.out), "lots_parquet", cache_dir=project.path / "hf")
-    assert loaded["train"].to_list() == [{"id": r["id"], "lot": r["lot"]} for r in plain.rows()]
+    load = partial(datasets.load_dataset, str(project.out), cache_dir=project.path / "hf")
+    lines = (plain.folder / "train.jsonl").read_text().splitlines()
+    assert load()["train"].to_list() == list(map(json.loads, lines))
+    lots = load(data_files="parts/*/lots.parquet")["train"].to_list()
+    assert lots == [{"id": r["id"], "lot": r["lot"]} for r in plain.rows()]
     for _ in range(2):
         project.cli("merge", "out")
         assert project.report()["files"] == plain["files"]
@@ -163,7 +167,7 @@ def test_whatever_decides_a_result_makes_its_part_run_again(project, server):
   pp_func: {{pp_func.my.tag: {{table: table.bin}}}}
 """)
     source = """
-        import functools, os, subprocess, pydantic
+        import functools, os, subprocess, pydantic, settings
         AT_IMPORT = iter([open("early.txt").read()])
         class Text(pydantic.RootModel[str]): pass
         @functools.cache
@@ -172,11 +176,13 @@ def test_whatever_decides_a_result_makes_its_part_run_again(project, server):
         def tag(row, table):
             import helper
             row.user_data["tag"] = [once(), helper.WORD, subprocess.getoutput("cat " + table)]
+            row.user_data["tag"].append(settings.WORD)
     """
     project.functions(source)
     for name in ("early.txt", "late.txt", "table.bin"):
         project.write(name, "1")
     project.write("helper.py", "WORD = '1'")
+    project.write("settings.py", "import os; WORD = os.environ.get('WORD')")
     for name in "ab":
         project.image(f"{name}.png")
         project.write(f"data/{name}.jsonl", json.dumps({"q": name, "image": f"{name}.png"}))
@@ -189,11 +195,12 @@ def test_whatever_decides_a_result_makes_its_part_run_again(project, server):
         lambda: project.write("late.txt", "22"),
         lambda: project.write("table.bin", "22"),
         lambda: project.write("helper.py", "WORD = '22'"),
+        lambda: project.env.update(WORD="22"),
         lambda: project.functions(source.replace("[str]", "[str | int]")),
     ):
         change()
         assert rerun(project) == ["a", "b"]
-    assert [row["tag"] for row in rows(project)] == [["22"] * 3] * 2
+    assert [row["tag"] for row in rows(project)] == [["22"] * 4] * 2
     server.take_prompts()
     project.image("b.png", "blue")
     assert rerun(project) == server.take_prompts() == ["b"]
@@ -206,12 +213,18 @@ def test_whatever_decides_a_result_makes_its_part_run_again(project, server):
 def test_a_notebooks_functions_and_rows(project, server, monkeypatch):
     monkeypatch.chdir(project.path)
 
-    def run_with(suffix, count=5):
+    def run_with(suffix, count=5, word=""):
         table = numpy.array(["-"] * 2000 + [suffix] + ["-"] * 2000)
+
+        class Base:
+            words = (word,)
+
+        class Settings(Base):
+            pass
 
         @stepmill.per_row
         def tag(row):
-            row.user_data["tag"] = str(table[2000])
+            row.user_data["tag"] = str(table[2000]) + Settings.words[0]
 
         step = {"model_id_or_path": "m", "prompt": "{q}", "pp_func": tag}
         task = {"base_config": {"parts": 2, "save_dir": "out"}, "ask": step}
@@ -223,6 +236,7 @@ def test_a_notebooks_functions_and_rows(project, server, monkeypatch):
     assert run_with("x", 6) == ["x"] * 6
     assert [stamps(project)[name] == before[name] for name in sorted(before)] == [True, True, False]
     assert run_with("y", 6) == ["y"] * 6
+    assert run_with("y", 6, "!") == ["y!"] * 6
     assert len(server.calls) == 6
 
 

@@ -105,9 +105,11 @@ class _Walk:
             return self._function(value)
         if isinstance(value, type):
             self.modules.add(value.__module__)
-            members = vars(value).items() if _is_users(value.__module__) else ()
-            own = [m for _, m in members if isinstance(m, FunctionType | str | int | float)]
-            return [value.__module__, value.__qualname__, self.describe(own)]
+            return [value.__module__, value.__qualname__, self.describe(_members(value))]
+        if isinstance(value, classmethod | staticmethod):
+            return self.describe(value.__func__)
+        if isinstance(value, property):
+            return self.describe(value.fget)
         if callable(value) and (inner := getattr(value, "__wrapped__", None)):
             return self.describe(inner)
         if _is_users(type(value).__module__):
@@ -128,9 +130,26 @@ class _Walk:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a name that is not yet bound
                 named.append(cell.cell_contents)
-        self.names.update(_names(function.__code__))
-        named += [function.__globals__.get(name) for name in _names(function.__code__)]
+        self.names.update(names := list(_names(function.__code__)))
+        named += map(function.__globals__.get, names)
+        opened = set()
+        for value in named:  # it grows, by what `settings.LIMIT` or `package.module.f` may mean
+            if isinstance(value, ModuleType) and value not in opened and _is_users(value.__name__):
+                opened.add(value)
+                named += map(vars(value).get, names)
         return [compiled(function.__code__), self.describe(named)]
+
+
+def _members(kind: type) -> list[Any]:
+    """The bases, methods and constants of a user's class, less what Python and libraries add."""
+    if not _is_users(kind.__module__):
+        return []
+    plain = FunctionType | classmethod | staticmethod | property | str | int | float
+    return [*kind.__bases__] + [
+        member
+        for name, member in vars(kind).items()
+        if isinstance(member, plain) or not name.startswith(("__", "_abc_"))
+    ]
 
 
 def _names(code: CodeType) -> Iterator[str]:
