@@ -16,7 +16,7 @@ from pipeline.records.card import CARD, SPARE_CARD, dataset_card
 from pipeline.records.compressed import SUFFIX
 from pipeline.records.dataset_info import DATASET_INFO, Tally
 from pipeline.records.journal import Journal
-from pipeline.records.last_results import LastResults
+from pipeline.records.last_results import KEPT, LastResults, run_of_files
 from pipeline.records.lineage import Key
 from pipeline.records.output import UNCONVERTED, Output, is_converted
 from pipeline.records.parts import parts_in_use, refuse_if_in_use
@@ -99,7 +99,7 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def write_run(folder: Path, run: dict[str, Any]) -> None:
-    """Write `run.json` alone, in a folder whose parts are running."""
+    """Write `run.json`, and no other file."""
     with replacing(folder / RUN_FILE) as draft:
         _write_json(draft, run)
 
@@ -146,13 +146,14 @@ class RunFolder:
         self.compress = False  # whether step files get `.zst` added to their names
         self.has_started = False  # if not, and it gets no new reply, the last results return
         self._last, self._is_cleared = LastResults(path), False
+        self._saved: dict[str, Any] | None = None  # what `save_run` was last given
         self._step_files = step_files(steps)
         self._open: dict[str, Output] = {}
 
     def keep_larger_run(self, input_rows: int, target: int | None = None) -> None:
         """Move a finished run's results to `previous/`, if the next run is on fewer rows."""
         try:
-            last = read_run(self.path)
+            last = run_of_files(read_run(self.path))
         except ConfigError:
             return
         kept = list(last["steps"].values())[-1]["rows_out"]
@@ -173,7 +174,8 @@ class RunFolder:
         written = {self.path / name: when for name, when in self.journal.files().items()}
         written = {path: when for path, when in written.items() if path.parent == self.path}
         with suppress(ConfigError):
-            if read_run(self.path)["status"].startswith("done"):
+            last = run_of_files(read_run(self.path))
+            if last["status"].startswith("done") and "parts" not in last:  # parts hold their own
                 results = [p for p in written if p.is_file() and written[p] == stamp(p)]
                 order = [self.path / ORDER] if (self.path / ORDER).is_dir() else []
                 self._last.hold([*results, *order], self.path / RUN_FILE)
@@ -271,6 +273,7 @@ class RunFolder:
 
     def save_run(self, run: dict[str, Any]) -> None:
         """Write `run.json`, and for a finished run with exports the data set card."""
+        self._saved = run
         if self._card and run["status"].startswith("done"):
             card = self.scratch / CARD
             text = dataset_card(run)
@@ -291,7 +294,7 @@ class RunFolder:
         held.replace(self.path / name)
 
     def _restore_last(self) -> None:
-        """Make the folder what it was before this run, which got nowhere."""
+        """Put the last results back. `run.json` still says that this run has not finished."""
         self._remove_own()
         shutil.rmtree(self.path / ORDER, ignore_errors=True)
         for name in self._last.names():
@@ -300,7 +303,10 @@ class RunFolder:
             elif name != RUN_FILE:
                 self._set_aside(self.path / name)
                 self._take_back(name)
-        self._last.path(RUN_FILE).replace(self.path / RUN_FILE)
+        if self._saved:
+            own = {key: value for key, value in self._saved.items() if key != "exports"}
+            kept = run_of_files(json.loads(self._last.path(RUN_FILE).read_bytes()))
+            write_run(self.path, own | {"files": [], KEPT: kept})
         log.warning(
             "this run ended before its first new reply, so %s still holds the results of the last "
             "finished run.",

@@ -3,8 +3,17 @@
 import filecmp
 import shutil
 from pathlib import Path
+from typing import Any
 
 NAME = ".last"
+KEPT = "kept_run"  # in a stopped run's `run.json`: that of the run whose files were put back
+KEPT_NOTE = "The folder's files are those of the last finished run, whose task or input may differ."
+
+
+def run_of_files(run: dict[str, Any]) -> dict[str, Any]:
+    """Return the `run.json` of the run that wrote a folder's files, given the folder's own."""
+    kept: dict[str, Any] = run.get(KEPT, run)
+    return kept
 
 
 class LastResults:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.records.columns import aligned
 from pipeline.records.folder import BAD_LINES, KINDS, step_file
+from pipeline.records.last_results import KEPT, KEPT_NOTE
 from pipeline.records.parts import PARTS
 from pipeline.records.run_files import plain_name
 from pipeline.report.cascade import cascade_lines, cascade_warnings
@@ -54,6 +55,8 @@ def summarise(run: dict[str, Any], folder: Path) -> str:
         lines.append(f"Parts left: {left:,}.")
     if run["error"]:
         lines.append(run["error"])
+    if KEPT in run:
+        lines.append(KEPT_NOTE)
     if run["status"].startswith("done"):
         merge = f"Once all shards are done, run: stepmill merge {folder.parent.parent}"
         if "parts" in run:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import OUTCOMES, read_run, step_file
+from pipeline.records.last_results import KEPT, KEPT_NOTE, run_of_files
 from pipeline.records.parts import result_folders
 from pipeline.records.row import LISTS, Record
 from pipeline.records.run_files import run_file_lines
@@ -17,11 +18,12 @@ from pipeline.report.text import printable
 
 def trace(folder: Path, row_id: str) -> str:
     """Return what each step did to the rows with this id, as `stepmill trace` prints it."""
-    run = read_run(folder)
+    latest = read_run(folder)
+    run, notes = run_of_files(latest), [KEPT_NOTE] if KEPT in latest else []
     # A position may be typed without its leading zeros.
     for spelling in dict.fromkeys((row_id, row_id.zfill(12) if row_id.isdigit() else row_id)):
         if lines := list(_steps(folder, run, spelling)):
-            return printable("\n".join(lines))
+            return printable("\n".join([*notes, *lines]))
     later = " It may not have been written yet." if not run["status"].startswith("done") else ""
     raise ConfigError(f'{folder}: no row has the id "{row_id}".{later}')
 

@@ -4,6 +4,9 @@ import threading
 
 import pytest
 
+import stepmill
+from pipeline.errors import ConfigError
+from pipeline.records.last_results import KEPT_NOTE
 from tests.support.project import ASK, wait_until
 from tests.support.server import error, when
 
@@ -44,10 +47,23 @@ def test_a_run_that_cant_start_leaves_the_last_results(project, server, flags):
     assert "results of the last finished run" in project.cli(*command, "then.prompt=x", code=1)
     after = identities(project.out)
     assert [name for name in changed(before, after) if not name.endswith("run.json")] == []
+    folder = "out/shards/0-of-1" if flags else "out"
     if flags:
-        project.cli("merge", "out")
-    assert project.report()["status"] == "done"
+        assert "have not finished: 0 (stopped)" in project.cli("merge", "out", code=1)
+    status, result = project.cli("status", folder), stepmill.load(project.path / folder)
+    assert "Stopped." in status and "401" in status and KEPT_NOTE in status
+    assert (result["status"], result["kept_run"]["status"]) == ("stopped", "done")
+    with pytest.raises(ConfigError, match="not done"):
+        result.rows()
+    assert KEPT_NOTE in project.cli("trace", folder, "0")
+    project.cli("report", folder)
+    assert "This page shows that run" in (result.folder / "report.html").read_text()
     assert "previous" not in project.cli(*command)
+    assert "kept_run" not in stepmill.load(result.folder)
+    after = identities(project.out)
+    assert [
+        name for name in changed(before, after) if "_post" in name and ".order" not in name
+    ] == []
 
 
 def test_a_kill_keeps_them_too_but_a_new_reply_ends_that(project, server):
@@ -60,8 +76,10 @@ def test_a_kill_keeps_them_too_but_a_new_reply_ends_that(project, server):
     process.kill()
     process.wait()
     server.script = lambda call: error(401)
-    project.run("ask.prompt=x", code=1)
-    assert project.files() == before
+    for _ in range(2):
+        project.run("ask.prompt=x", code=1)
+        assert project.files() == before
+        assert project.report()["kept_run"]["status"] == "done"
     server.script = lambda call: "new" if call.prompt == "a!" else error(401)
     project.run("ask.prompt={q}!", "--concurrency=1", code=1)
     assert project.report()["status"] == "stopped"

@@ -12,6 +12,7 @@ import orjson
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import KINDS, RUN_FILE, current_run, step_file
+from pipeline.records.last_results import KEPT
 from pipeline.records.parts import result_folders
 from pipeline.records.row import Record, is_record
 from pipeline.records.run_files import find_run_file, open_run_file, reading_errors
@@ -116,6 +117,8 @@ def _checked_run(folder: Path) -> dict[str, Any]:
     if run is None:
         raise ConfigError(f"{folder}: there is no such folder. Name the save_dir of a run.")
     with suppress(LookupError, TypeError, AttributeError):
+        if KEPT in run:  # the counts must be those of the files
+            run = run[KEPT] | {key: run[key] for key in ("status", "error", KEPT)}
         counts = [step[key] for step in run["steps"].values() for key in COUNTS]
         if run.keys() >= _RUN_KEYS and counts and all(type(n) is int for n in counts):
             return {"target": None, **run}

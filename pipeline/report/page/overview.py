@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pipeline.records.last_results import KEPT, KEPT_NOTE
 from pipeline.report.cascade import cascade_lines
 from pipeline.report.flow import REASON_FIELD, describe_flow, flow_of, in_order_of_file
 from pipeline.report.measures import measures_of
@@ -21,6 +22,8 @@ def overview(scan: RunScan, prices: dict[str, Price]) -> dict[str, Any]:
     """Return a run's counts, cost and reasons, as the page's script takes them."""
     files, run = scan.files, scan.files.run
     notes = [text[0].upper() + text[1:] for text in warnings(run)] if files.finished else []
+    if KEPT in run:
+        notes.append(f"{KEPT_NOTE} This page shows that run.")
     if files.ends_only and files.finished:
         notes.append(
             "This run has no files of its earlier steps (step_files: last). Its charts count each "

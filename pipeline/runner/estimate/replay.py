@@ -11,6 +11,7 @@ from pipeline.errors import ConfigError, RowError
 from pipeline.media.locate import media_roots
 from pipeline.records.folder import RunFolder, read_run
 from pipeline.records.journal import ReadOnlyJournal
+from pipeline.records.last_results import run_of_files
 from pipeline.records.row import Row
 from pipeline.records.source import InputSummary
 from pipeline.runner.driver.barrier import BarrierFailure
@@ -35,7 +36,7 @@ def earlier_runs(task: Task) -> list[dict[str, Any]]:
     earlier = []
     for folder in dict.fromkeys((task.run_dir, task.save_dir, task.save_dir / "preview")):
         with suppress(ConfigError):
-            earlier.append(read_run(folder))
+            earlier.append(run_of_files(read_run(folder)))
     return earlier
 
 
