@@ -1,8 +1,9 @@
 """Measure `cascade`: python -m benchmarks.cascade simulate|models.
 
 simulate  how often the promised agreement is missed, and the calls made, with made-up models
-models    two real models sort Wikispeedia's titles by subject. PAGES has rows of {title,
-          links}, with a row "Category:SUBJECT" that links to each subject's articles
+models    two real models tell positive sentences from negative ones. RATINGS is
+          amazonReviewSnippets_GroundTruth.txt of VADER (Hutto and Gilbert 2014), from
+          additional_resources/ in the source package of vaderSentiment 3.3.2
 """
 
 import argparse
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +29,7 @@ SMALL_MODELS: dict[str, Callable[[Any, float], Any]] = {
     "useless": lambda *_: 0.5,
     "borderline": lambda _, agreement: agreement - 0.01,
 }
-SUBJECTS = {
-    "Person": ("People",),
-    "Place": ("Countries", "Geography/Geography of Great Britain"),
-    "Animal": ("Science/Biology/Birds", "Science/Biology/Mammals"),
-}
+MOST_CHARACTERS = 100  # of a sentence, so that a CPU will do
 
 
 def simulate(kind: str, seed: int, rows: int = 4000, agreement: float = 0.95) -> tuple[bool, float]:
@@ -49,9 +47,9 @@ def simulate(kind: str, seed: int, rows: int = 4000, agreement: float = 0.95) ->
     return agreeing < round(agreement * rows, 6), 1 - int(stands.sum()) / max(rows, 1)
 
 
-def simulations(runs: int, rows: int, agreement: float) -> Iterator[str]:
-    """Yield a line for each kind of small model."""
-    for kind in SMALL_MODELS:
+def simulations(runs: int, rows: int, agreements: list[float]) -> Iterator[str]:
+    """Yield a line for each agreement and each kind of small model."""
+    for agreement, kind in product(agreements, SMALL_MODELS):
         missed, calls = np.array([simulate(kind, seed, rows, agreement) for seed in range(runs)]).T
         low, high = np.quantile(calls, [0.05, 0.95])
         yield (
@@ -60,33 +58,27 @@ def simulations(runs: int, rows: int, agreement: float) -> Iterator[str]:
         )
 
 
-def articles(pages: Path, count: int) -> list[dict[str, str]]:
-    """Return a seeded sample of articles by subject, each of just one of `SUBJECTS`."""
-    rows = {row["title"]: row for row in read_rows(pages)}
-    found: dict[str, set[str]] = {}
-    for label, subjects in SUBJECTS.items():
-        starts = tuple(f"Category:{subject}" for subject in subjects)
-        for category in (row for title, row in rows.items() if title.startswith(starts)):
-            for title in category["links"]:
-                if not title.startswith("Category:"):
-                    found.setdefault(title, set()).add(label)
+def sentences(ratings: Path, count: int) -> list[dict[str, str]]:
+    """Return a seeded sample of sentences, half rated 1 or more and half -1 or less, of 4."""
+    rated = [line.split("\t") for line in ratings.read_text(encoding="utf-8").splitlines()]
+    short = {text: float(rating) for _, rating, text in rated if len(text) <= MOST_CHARACTERS}
     chosen = []
-    for label in SUBJECTS:
-        titles = sorted(title for title, labels in found.items() if labels == {label})
-        titles = random.Random(0).sample(titles, min(len(titles), count // len(SUBJECTS)))
-        chosen += [{"title": title, "gold": label} for title in titles]
+    for label, sign in (("positive", 1), ("negative", -1)):
+        texts = [text for text, rating in short.items() if sign * rating >= 1]
+        texts = random.Random(0).sample(texts, min(len(texts), count // 2))
+        chosen += [{"text": text, "gold": label} for text in texts]
     return chosen
 
 
 def real_models(args: argparse.Namespace) -> Iterator[str]:
-    """Run the cascade, then the large model alone over the same journal, and compare them."""
-    rows = articles(args.pages, args.rows)
+    """Run the large model alone, then the cascade over the same journal, and compare them."""
+    rows = sentences(args.ratings, args.rows)
     step = {
         "model_id_or_path": "large",
         "sys_prompt": "Classify.",
-        "prompt": 'Is "{title}" a person, a place or an animal?',
-        "labels": list(SUBJECTS),
-        "cascade": {"model": "small", "agreement": args.agreement},
+        "prompt": 'What is the sentiment of this review?\n\n"{text}"',
+        "labels": ["positive", "negative"],
+        "cascade": {"model": "small"},
     }
     models = {"small": args.small, "large": args.large}
     base = {"input_file": "in.jsonl", "save_dir": "out", "models": models}
@@ -96,23 +88,28 @@ def real_models(args: argparse.Namespace) -> Iterator[str]:
         (folder / "task.yaml").write_text(json.dumps({"base_config": base, "sort": step}))
         command = [sys.executable, "-m", "pipeline", "run", "task.yaml", "--engine", args.engine]
 
+        def run(override: str) -> None:
+            subprocess.run([*command, override], cwd=folder, check=True, stdout=sys.stderr)
+
         def labels(step: str) -> list[str]:
             records = read_rows(folder / f"out/{step}_post.jsonl")
             return [record["history"][step]["response"] for record in records]
 
-        subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
-        found = json.loads((folder / "out/run.json").read_text())["steps"]["sort"]["cascade"]
-        given = {"the small model": labels("sort_small"), "the cascade": labels("sort")}
-        subprocess.run([*command, "sort.cascade=null"], cwd=folder, check=True, stdout=sys.stderr)
-        large = given["the large model"] = labels("sort")
-    yield (
-        f"{len(rows):,} rows, {found['sampled']:,} sampled, threshold {found['threshold']}: "
-        f"{found['calls_saved']:,} calls saved ({found['calls_saved'] / len(rows):.1%})"
-    )
-    gold = [row["gold"] for row in rows]
-    for who, own in given.items():
-        agreement, accuracy = (np.mean(np.array(own) == other) for other in (large, gold))
-        yield f"{who}: agreement {agreement:.1%}, accuracy {accuracy:.1%}"
+        def figures(step: str) -> str:
+            own, gold = np.array(labels(step)), [row["gold"] for row in rows]
+            return f"agreement {np.mean(own == large):.1%}, accuracy {np.mean(own == gold):.1%}"
+
+        run("sort.cascade=null")
+        large = labels("sort")
+        yield f"the large model, on {len(rows):,} rows: {figures('sort')}"
+        for agreement in args.agreement:
+            run(f"sort.cascade.agreement={agreement}")
+            found = json.loads((folder / "out/run.json").read_text())["steps"]["sort"]["cascade"]
+            yield (
+                f"the cascade for {agreement}: {figures('sort')}, {found['sampled']:,} sampled, "
+                f"threshold {found['threshold']}, {found['calls_saved']:,} calls saved"
+            )
+        yield f"the small model: {figures('sort_small')}"
 
 
 if __name__ == "__main__":
@@ -120,16 +117,16 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("name", choices=["simulate", "models"])
-    parser.add_argument("pages", type=Path, nargs="?", metavar="PAGES", help="for models")
+    parser.add_argument("ratings", type=Path, nargs="?", metavar="RATINGS", help="for models")
     parser.add_argument("--rows", type=int, default=4000)
     parser.add_argument("--runs", type=int, default=200, help="for simulate")
-    parser.add_argument("--agreement", type=float, default=0.95)
-    parser.add_argument("--small", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--large", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--agreement", type=float, nargs="+", default=[0.95])
+    parser.add_argument("--small", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--large", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--engine", default="transformers")
     args = parser.parse_args()
-    if args.name == "models" and not args.pages:
-        parser.error("models needs PAGES")
+    if args.name == "models" and not args.ratings:
+        parser.error("models needs RATINGS")
     is_real = args.name == "models"
     for line in real_models(args) if is_real else simulations(args.runs, args.rows, args.agreement):
         print(line, flush=True)
