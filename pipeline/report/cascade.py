@@ -14,7 +14,7 @@ def cascade_lines(run: dict[str, Any]) -> Iterator[str]:
         if saved := found["calls_saved"]:
             yield (
                 f"{name}: {small} answered {saved:,} of {rows:,} rows, from confidence "
-                f"{found['threshold']:g} up, which saved {saved / rows:.1%} of the calls to "
+                f"{found['threshold']:.8g} up, which saved {saved / rows:.1%} of the calls to "
                 f"{step['model']}. A sample of {found['sampled']:,} passed the test for {promise}."
             )
             continue

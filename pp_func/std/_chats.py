@@ -128,6 +128,7 @@ class Source:
         value, step = read_field(row, name), row_chats.step_named(row, name)
         if _is_chat(value):
             return None, read_chat(value).turns
+        value = _label_text(value, [replied[step]] if step in replied else [*replied.values()])
         if step in replied and value is replied[step]["response"]:
             if not self.chat and not self._is_whole_chat(step):
                 _warn_of_lost_turns(row, step, self.prompt)
@@ -190,6 +191,14 @@ class Source:
                 f"Name the right ones with {kind}: FIELD."
             )
         return own or sent
+
+
+def _label_text(value: Any, entries: list[Record]) -> Any:
+    """Return a label that is a number or a boolean as its model wrote it, and else the value."""
+    for entry in reversed(entries) if isinstance(value, int | float) else ():
+        if "probabilities" in entry and repr(entry.get("parsed")) == repr(value):
+            return entry["response"]
+    return value
 
 
 def _are_same(row: Row, own: list[Any], sent: list[Any]) -> bool:

@@ -68,6 +68,16 @@ def test_booleans_and_numbers_keep_their_type(project, server, labels):
     assert ("true: It is.\n" in server.calls[0].prompt) == ("It" in labels)
 
 
+@pytest.mark.parametrize(("label", "source"), [("2", ""), ("true", ", response: mark")])
+def test_a_number_or_boolean_is_exported_as_it_was_written(project, server, label, source):
+    server.script = lambda call: with_logprobs({label: 0.75, "0": 0.25})
+    export = f"{{pp_func.std.export: {{prompt: q{source}}}}}"
+    task(project, f"[0, {label}]", f", to: mark, pp_func: {export}")
+    project.run()
+    assert [row["messages"][-1]["content"] for row in project.read("train")] == [label] * 3
+    assert "prompt_suffix: Reply with exactly one" in project.cli("trace", "out", "0")
+
+
 def test_a_service_that_cannot_hold_the_reply(project, server):
     def script(call):
         row = call.body["messages"][0]["content"][0]

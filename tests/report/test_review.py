@@ -10,7 +10,7 @@ import pytest
 
 from tests.labels.test_cascade import TASK as CASCADE
 from tests.labels.test_cascade import models, truth
-from tests.report.test_page import words
+from tests.report.test_page import detail, words
 
 TASK = """
 write: {model_id_or_path: m, prompt: "Write {q}", to: text}
@@ -140,6 +140,10 @@ def test_labels_by_keyboard_outlast_two_tabs_a_kill_and_a_fresh_run(judged, serv
     two.locator("#row .text").first.wait_for()
     assert words(two.locator("#row")) == ["q 4 write Other 4"]
     assert two.inner_text("#progress") == "29 labelled"
+    press(two, "r")
+    assert re.search(r"Not counted yet: \d+ earlier label", two.inner_text("#results .panel"))
+    assert not two.locator("#results tr.current").count()  # no step drops by the score any more
+    press(two, "r")
     label(two, 1)
     assert "Of 30 kept rows, you called 20 good, 10 bad" in report().inner_text("#review")
     review.process.terminate()
@@ -190,6 +194,22 @@ def test_the_data_is_blind_and_other_sites_are_refused(project, server):
     ]
 
 
+def test_a_judge_is_known_by_the_form_of_its_reply(project, server):
+    server.script = lambda call: json.dumps(
+        {"why": f"Row {call.prompt} is as it is.", "fits": int(call.prompt) % 2 == 0}
+    )
+    project.task("""
+        look:
+          model_id_or_path: m
+          prompt: "{q}"
+          schema: {type: object, properties: {why: {type: string}, fits: {type: boolean}}}
+          pp_func: {pp_func.std.keep: {where: look.fits}}
+    """)
+    project.numbered(8)
+    project.run()
+    assert {block["label"] for row in Review(project).label(8) for block in row["blocks"]} == {"q"}
+
+
 def test_a_changed_image_needs_a_new_label(project):
     project.image("a.png")
     project.rows({"image": "a.png", "q": "1"})
@@ -231,5 +251,9 @@ def test_a_cascade_in_compressed_parts(project, server, report):
     assert "rest on 12 labels" in page.inner_text("#review")
     assert re.search(r"tiny answered \d+ of 400 rows, from confidence", page.inner_text("#steps"))
     assert "Probabilities no 99.9% yes 0.1% confidence 0.999" in words(page.locator("#detail"))[0]
+    assert "Prompt 0 Reply with exactly one of these, and nothing else: yes, no Reply" in detail(
+        page
+    )
+    assert "Reply length" not in page.inner_text("#charts")
     page.fill("#search", '"answered_by": "small"')
     assert page.locator(".item").count() > 50

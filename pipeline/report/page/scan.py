@@ -90,7 +90,7 @@ class RunScan:
     def _count_reply(self, step: str, record: Record) -> None:
         entry = values.entry_of(record, step)
         for reply, cut in values.replies(entry):
-            if isinstance(reply, str):
+            if isinstance(reply, str) and "probabilities" not in entry:  # which a label has
                 self._add(step, "length", "", len(reply), record, cut)
         if not values.NUMBER_KEYS.isdisjoint(entry):
             for name, value in values.entry_numbers(entry):

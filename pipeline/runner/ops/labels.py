@@ -69,11 +69,11 @@ class LabelOp(ChatOp):
     async def _prepare(self, row: Row, tree: RowTree) -> tuple[Record, Question]:
         """Return the history entry without a reply, and the turns to send."""
         prompt = await render_prompt(self._step, row, tree)
-        prompt.entry["prompt_suffix"] = self._labels.instruction
         prompt.pieces[-1] = with_suffix(prompt.pieces[-1], self._labels.instruction)
         row.unanswered = {**(row.unanswered or {}), "text": prompt.text}
         asked = question(self._step, row, prompt, tree)._replace(tools=[])
-        return prompt.entry | self._notes(asked), asked
+        start = {"prompt_raw": None, "prompt_suffix": self._labels.instruction}  # in this order
+        return start | prompt.entry | self._notes(asked), asked
 
     async def _label(self, entry: Record, request: Request, row: Row, tree: RowTree) -> None:
         """Put the model's reply in the entry. Raise Drop or RowError if it is no label."""

@@ -39,7 +39,9 @@ function drawEstimates({ strata, thresholds, labels, matching, counted: used, fa
   const notes = [
     `These figures rest on ${counted(used, "label")}, and their intervals are 95%.`,
     strata.some((one) => one.unsure) && "Shares are of the rows that you called good or bad.",
-    matching > used && `${counted(matching - used, "more label")} will count once the rows before them in the sample have one.`,
+    matching > used &&
+      `Not counted yet: ${counted(matching - used, "earlier label")}. Alone, the rows that an edit left unchanged are no fair sample. ` +
+        "They will count as you label the new rows, which stepmill review shows first.",
     labels > matching && `Labels of rows that have changed, or are not in the sample: ${count(labels - matching)}.`,
     unreadable.length && `Lines of labels.jsonl that can't be read: ${unreadable.join(", ")}.`,
     failed && `Not covered: ${counted(failed, "failed row")}.`,
@@ -56,9 +58,9 @@ function drawEstimates({ strata, thresholds, labels, matching, counted: used, fa
             el("p.soft", `Of ${counted(kept.rows, "kept row")}, you called ${labelsText(kept)}.`),
           ]
         : el("p.soft", "The run kept no rows."),
+      el("p.soft", notes.filter(Boolean).join(" ")),
     ),
     filters.length && [el("h3", "Good rows that each filter lost"), table(["Step", "", "Dropped", "Share good", "Good rows lost", "Labels"], filters)],
     thresholds.map(drawThresholds),
-    el("p.soft", notes.filter(Boolean).join(" ")),
   );
 }

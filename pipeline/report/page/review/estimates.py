@@ -149,5 +149,5 @@ def _thresholds(name: str, labelled: dict[Stratum, _Labelled]) -> dict[str, Any]
         shares = [group.share(name, test) for group in groups]
         is_current = sum(one.rows for one in shares) == shares[-1].rows == passed.merged().total()
         if (whole := _together(shares)).rows:
-            lines.append({"value": value, "current": is_current, **whole._asdict()})
+            lines.append({"value": value, "current": bool(step) and is_current, **whole._asdict()})
     return {"score": name, "step": step, "sign": sign, "final": base.kind == "kept", "lines": lines}

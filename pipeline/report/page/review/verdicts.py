@@ -11,9 +11,12 @@ from pipeline.report.page.values import entry_of
 from pipeline.task.expression_values import as_number
 
 _JUDGE = re.compile(
-    r"judg|(?<![a-z])(grad(e|ing)|rat(e|ing)|scor(e|ing)|critic|verif|check|filter)"
+    r"judg|(?<![a-z])(grad(e|ing)|rat(e|ing)|scor(e|ing)|criti[cq]|verif|check|filter"
+    r"|assess|evaluat|validat)"
 )
-_EXPLAINS = re.compile(r"reason|rationale|expla|justif|feedback|critique|comment|analysis|thought")
+_EXPLAINS = re.compile(
+    r"reason|rationale|expla|justif|feedback|critique|comment|analysis|thought|think|why"
+)
 _ANSWERS = re.compile(r"answer|result|solution")
 _BY_KEEP = re.compile(r'score -?[\d.]+ is (below|above)|the verdict is|the reply is "')
 _YES_OR_NO = re.compile(r"\W*(yes|no|true|false)\W*", re.IGNORECASE)
