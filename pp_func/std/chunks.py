@@ -31,8 +31,13 @@ def chunk(
 ) -> Iterator[Row]:
     """Make a row of each passage of a text, cut at headings, else paragraphs, else sentences.
 
-    A passage has at most `size` characters, of which at most `overlap` (default: a tenth) repeat
-    the last one. It takes the place of `field`, and is `text[start:end]`. `chunk` counts from 0.
+    The passage takes the place of `field`, and equals `text[start:end]`. The row gains `start`,
+    `end` and `chunk`, which counts from 0.
+
+    Args:
+        field: The field with the text.
+        size: The most characters in a passage.
+        overlap: The most characters that repeat the passage before. Default: a tenth of `size`.
     """
     overlap = size // 10 if overlap is None else overlap
     _check(size, overlap)

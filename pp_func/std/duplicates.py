@@ -24,7 +24,17 @@ def dedup(
     near: Annotated[float, Field(ge=0.3, le=1)] | None = None,
     by: Annotated[str | None, EmbedStep] = None,
 ) -> Iterator[Row]:
-    """Drop repeats of an earlier row; `near` is a Jaccard, or a cosine with `by`, an embed step."""
+    """Drop a row that repeats an earlier one, ignoring case and spacing.
+
+    The first row stays, and the reason names it. Memory grows with the rows kept: some KB each with
+    `near`.
+
+    Args:
+        field: The value to compare, or a list of them. Default: this step's reply.
+        near: Also drop texts that are this similar, from 0.3 to 1: a Jaccard index by MinHash, or
+            with `by` a cosine, which defaults to 0.9.
+        by: A step with `kind: embed`, to compare by meaning.
+    """
     if by:
         yield from _by_meaning(
             dedup(rows, field=field) if field else rows, by, near or DEFAULT_COSINE

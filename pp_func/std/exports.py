@@ -44,10 +44,36 @@ def export(
     media_as: Literal["markers", "parts"] | None = None,
     arguments_as: Literal["object", "text"] = "object",
 ) -> None:
-    """Add the row to a training file: a conversation, a preference pair, a prompt or `columns`.
+    """Add the row to a training file: a conversation, a preference pair, a prompt or columns.
 
-    `system` is text. `prompt`, `response`, `chat`, `tools`, `chosen`, `rejected` and the media
-    arguments name fields or steps.
+    Args:
+        file: A name in the run folder that ends in `.jsonl` or `.parquet`.
+        format: The form of a line. Default: `preference` with `chosen`, `columns` with `columns`
+            and no `chat`, else `messages`.
+        prompt: The field or step with the question.
+        response: The field or step with the answer. Default: the latest reply.
+        system: Text that replaces the conversation's system prompt. Empty text removes it.
+        columns: A list of names, or a mapping from column to name. To add them to a conversation,
+            also state its `format`.
+        images: The field with the images. Default: the row's `image` or `images`, else those that
+            the answering step sent.
+        videos: The field with the videos.
+        audios: The field with the sounds.
+        chat: A field with a conversation, or a step, an agent's too: all its turns, calls and
+            results.
+        tools: The field with the tool definitions. Default: those that the conversation was held
+            with.
+        chosen: The field or step with the better answer: a text or a list of messages.
+        rejected: The same for the worse answer.
+        reasoning: `think` puts `<think>…</think>` before each answer, and `field` writes
+            `reasoning_content`. By default it is left out and the summary says so; `omit` leaves it
+            out in silence.
+        test_share: The share of input rows that go to `test.jsonl`; for `NAME.jsonl`, to
+            `NAME_test.jsonl`.
+        media_as: `markers` writes `<image>` in the text, as LLaMA-Factory wants; `parts` writes
+            `{"type": "image"}`, as TRL does. Default: `parts` for `preference` and `prompt`.
+        arguments_as: A tool call's arguments as an `object`, which chat templates want, or as the
+            `text` that OpenAI's fine-tuning takes.
     """
     kind = _format(format, chat, columns, chosen or rejected)
     if bool(chosen) != bool(rejected) or (chosen and kind != "preference"):

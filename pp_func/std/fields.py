@@ -12,7 +12,13 @@ from pipeline.task.names import read_field
 @adds_fields()
 @per_row
 def set(row: Row, *, fields: Annotated[dict[str, Any], NewField, ExpressionText]) -> None:
-    """Store the value of each expression in `user_data`, in order. Other values are constants."""
+    """Store the values of expressions in the row's fields.
+
+    Args:
+        fields: A mapping from field to expression, evaluated in order, as in
+            `{words: len(text.split())}`. A value that is not text is a constant; constant text
+            needs inner quotes, as in `'"easy"'`.
+    """
     for name, value in fields.items():
         row.user_data[name] = clone(evaluate(value, row) if isinstance(value, str) else value)
 
@@ -25,9 +31,14 @@ def save(
     to: Annotated[str | None, NewField] = None,
     fields: Annotated[list[str] | None, NewField] = None,
 ) -> None:
-    """Store the reply in `user_data` as `to`, or store the `fields` of a parsed reply.
+    """Store this step's reply in the row's fields.
 
-    With neither, a parsed object gives all its fields, and any other reply takes the step's name.
+    Without arguments, a parsed object gives all its fields, and any other reply takes the step's
+    name.
+
+    Args:
+        to: The field for the whole reply.
+        fields: The fields of a parsed reply to store.
     """
     value = read_field(row, None)
     if fields:

@@ -26,10 +26,21 @@ def keep(
     one_of: Annotated[list[Any] | None, PlainText] = None,
     where: Annotated[str | None, ExpressionText] = None,
 ) -> None:
-    """Keep a row by an expression, a score, a yes-or-no verdict or a value.
+    """Keep the rows that meet a condition, and drop the others with a reason.
 
-    With only `field`, keep it if that is not empty. A score in text is read on `scale`, and stored
-    in `user_data` under the step's name.
+    All conditions that are given must hold. With only `field`, a row is kept if that is not empty.
+    A score or verdict that can't be read drops its row.
+
+    Args:
+        field: The value that every condition but `where` tests. Default: this step's reply.
+        min_score: The lowest score to keep. A score read from the reply is stored under the step's
+            name.
+        max_score: The highest score to keep.
+        scale: The lowest and highest score that a text may state, as in `Score: 4`.
+        verdict: `true` keeps a text that says yes or correct, and `false` one that says no.
+        equals: The value to keep, as typed. Case and spacing don't count.
+        one_of: A list of such values.
+        where: An expression that must be true, as in `judge.score >= 4 and len(answer) > 20`.
     """
     allowed = [*(one_of or ()), *([] if equals is ... else [equals])]
     scored = min_score is not None or max_score is not None

@@ -27,10 +27,17 @@ def measure(
     gold: Annotated[str | None, FieldName] = None,
     name: str | None = None,
 ) -> Measurement:
-    """Put the accuracy of a value against `gold`, or else its mean, in the run's `measures`.
+    """Report the accuracy of a value against `gold`, or else its mean, with a 95 % interval.
 
-    It changes no row. A row without a gold value, or without a number for the mean, is counted
-    as unmeasured. `name` is the measure's name in `run.json`; by default that of the field.
+    It changes no row. A row without a gold value, or without a number for the mean, counts as
+    unmeasured.
+
+    Args:
+        field: The value. Default: this step's reply.
+        gold: The field with the right value, or with a list of right values. Case, spacing and a
+            closing full stop don't count, and 3 equals 3.0.
+        name: The measure's name in the summary and in `run.json`. Default: `field`, or else the
+            step's name.
     """
     value = read_field(row, field)
     if isinstance(value, list) and (gold or not isinstance(value, Scores)):

@@ -35,9 +35,15 @@ def novel(
     against: str | None = None,
     against_field: str | None = None,
 ) -> Iterator[Row]:
-    """Keep a row if its ROUGE-L with every row kept so far is `below` this.
+    """Keep a row if its text is unlike that of every row kept so far, by ROUGE-L.
 
-    With `against`, it is also compared with the `against_field`, or `field`, of that file's rows.
+    It compares all pairs, so it suits short texts. For long ones use `dedup`.
+
+    Args:
+        field: The text. Default: this step's reply.
+        below: The ROUGE-L (F1, over lower-case words) that a kept row stays below.
+        against: A file whose rows it is compared with too.
+        against_field: That file's field. Default: `field`.
     """
     from pipeline.records.rouge import RougePool
 

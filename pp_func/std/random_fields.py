@@ -52,8 +52,13 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
 def sample(
     row: Row, *, fields: Annotated[dict[str, Any], AfterValidator(_checked), NewField]
 ) -> None:
-    """Draw each field: evenly from a list, by weight, from a `range` with both ends, or from the
-    `field` of a `file`. With `count`, the last two give a list of that many different draws.
+    """Draw fields at random, the same in every run.
+
+    Args:
+        fields: A mapping from field to what it is drawn from: a list, evenly; weights, as in
+            `{easy: 3, hard: 1}`; `{range: [18, 90]}`, an integer with both ends; or
+            `{file: people.csv, field: text}`, a value from any input file, or without `field` a
+            whole row. With `count: N`, a range or a file gives a list of N different draws.
     """
     seed = row.rng.getrandbits(64)
     for name, form in fields.items():

@@ -39,11 +39,22 @@ def negatives(
     query_by: Annotated[str | None, EmbedStep] = None,
     to: Annotated[str, NewField] = "negatives",
 ) -> Iterator[Row]:
-    """Give each row up to `count` passages of other rows that fit its `query`, but are not its own.
+    """Give each row hard negatives: passages of other rows that only seem to answer its query.
 
-    They are ranked by BM25, or by the vectors of the steps `by` and `query_by`. Likely right ones
-    are passed over: near copies of `field`, those that hold `answer`, and those that score more
-    than `max_ratio` of what the row's own passage does.
+    Near copies of the right passage or of another negative are passed over, and so are the passages
+    of rows with the same query.
+
+    Args:
+        query: The field with the query.
+        field: The field with its right passage.
+        answer: A field, or a list of them. A passage that holds such a text is passed over.
+        count: The most for a row. It gets fewer, or none, if too few of the best `20 × count`
+            qualify.
+        max_ratio: A passage that scores more than this share of the right one's score is passed
+            over. `null` turns that off.
+        by: The step with `kind: embed` for the passage. Without it, passages are ranked by BM25.
+        query_by: The step with `kind: embed` for the query.
+        to: The field for the passages. Their rows' ids are stored as `negative_ids`.
     """
     from pipeline.records.passages import Passages, best_first, is_near_copy
 

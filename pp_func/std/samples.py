@@ -72,10 +72,13 @@ def split(
     to: Annotated[str, NewField] = "item",
     keep_list: bool = True,
 ) -> Iterator[Row]:
-    """Make a row of each item of a list, each line of a text, or each of `n` samples.
+    """Make a row of each item of a list, each line of a text, or each sample.
 
-    The item is stored in `user_data` as `to`, and is the next prompt's `{}`. Without
-    `keep_list`, the rows lack the list, and the reply that it stood in.
+    Args:
+        field: The list or text. Default: this step's reply, or its samples.
+        to: The field for the item. The item is also the next prompt's `{}`.
+        keep_list: With `false`, the rows lack the list and the reply that it stood in, which keeps
+            the files small.
     """
     value = read_field(row, field)
     if not isinstance(value, str | list):
@@ -102,11 +105,16 @@ def vote(
     to: Annotated[str | None, NewField] = None,
     min_share: Annotated[float, Field(ge=0, le=1)] = 0,
 ) -> None:
-    """Take the commonest answer of `n` samples; in a tie, the earliest.
+    """Take the commonest answer of a step's samples; in a tie, the earliest.
 
-    An answer is a sample, its parsed `field`, or the last match of `pattern` (its first group);
-    without either, what the step's `samples.answer` has read.
-    It is stored as `to` or under the step's name, with `votes`; its sample becomes the response.
+    Its sample becomes the response, and its count is stored as `votes`. Without `field` and
+    `pattern`, an answer is what the step's `samples.answer` has read, or else the whole sample.
+
+    Args:
+        field: The field of each parsed sample that holds its answer.
+        pattern: A regular expression. Its last match is the answer, or that match's first group.
+        to: The field for the answer. Default: the step's name.
+        min_share: Drop the row if less than this share of its samples give that answer.
     """
     _need_samples(row, "vote on")
     answers = _answers(row, field, pattern)
@@ -143,7 +151,10 @@ def _answers(row: Row, field: str | None, pattern: re.Pattern[str] | None) -> li
 def best(row: Row, *, to: Annotated[str | None, NewField] = None) -> None:
     """Make the whole sample with the top score the response; in a tie, the earliest.
 
-    With `to`, it is also stored in that field. A row is kept however low that score is.
+    The row is kept however low that score is: `keep` drops it.
+
+    Args:
+        to: A field in which to store that sample too.
     """
     _need_samples(row, "choose from")
     scores, usable = row.history[row.step].get("score"), _usable(row)
@@ -160,9 +171,13 @@ def best(row: Row, *, to: Annotated[str | None, NewField] = None) -> None:
 @adds_fields()
 @per_group
 def gather(rows: list[Row], *, fields: Annotated[dict[str, str], NewField, FieldName]) -> Row:
-    """Make one row of a fan-out's rows: the first, with a list of each value that `fields` names.
+    """Make one row of the rows of a fan-out, such as those that `split` made.
 
-    `{answers: answer}` stores every row's `answer` as `answers`. Dropped rows are left out.
+    It is the first of them, with a list of each named value. Dropped rows are left out.
+
+    Args:
+        fields: A mapping from each new field to the value that it lists. `{answers: answer}` stores
+            every row's `answer` as `answers`.
     """
     rows[0].user_data |= {
         name: [clone(read_field(row, field)) for row in rows] for name, field in fields.items()

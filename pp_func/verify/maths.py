@@ -41,7 +41,11 @@ _CALCULATION = re.compile(r"(?im)^(?!.*(?:check|verif)).*\d *[-+*/x\u00d7] *\$?\
 @scorer
 @checked_by(lambda **_: need_extras("checking mathematics", "math"))
 def math(text: str, row: Row, *, gold: Annotated[str, FieldName]) -> bool:
-    """Score 1 if the final answer equals the field `gold` as mathematics."""
+    """Score 1 if the final answer equals the gold answer as mathematics. Needs the extra `math`.
+
+    Args:
+        gold: The field with the right answer, or with a list of right answers.
+    """
     answer = _final_answer(text)
     for expected in gold_answers(row, gold):
         if (equal := _equal(_final_answer(expected), answer)) is None:

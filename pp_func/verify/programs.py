@@ -49,9 +49,14 @@ def code(
     megabytes: Annotated[int, Field(ge=64)] = 1024,
     sandbox: Sandbox = "bubblewrap",
 ) -> Score:
-    """Score 1 if the reply's Python passes `tests`, a field or a template. Else give `feedback`.
+    """Score 1 if the reply's Python passes the tests. After a failure, `feedback` has the error.
 
-    The field `prefix` holds code that goes first, such as imports or a function's signature.
+    Args:
+        tests: The field with the tests, or a template that makes them.
+        prefix: The field with code that goes first, such as imports or a function's signature.
+        seconds: The time limit of one program.
+        megabytes: Its memory limit.
+        sandbox: `none` runs programs with your files and your network.
     """
     asked = Row(row.user_data, row.history)  # without the fields of a parsed reply
     is_name = "{" not in tests and not re.search(r"^assert |[(=\n]", tests)

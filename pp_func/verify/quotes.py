@@ -26,10 +26,14 @@ def quote(
     source: Annotated[str, FieldName] = "text",
     words: Annotated[int, Field(ge=1)] = 4,
 ) -> Score:
-    """Score 1 if the text stands in the field `source`, and has at least so many `words`.
+    """Score 1 if the text stands in a source text.
 
     Case, spacing, Markdown, quotation marks and a closing full stop are ignored. Numbers and signs
     must be the same.
+
+    Args:
+        source: The field with the source.
+        words: The fewest words that count as a quotation.
     """
     whole = read_field(row, source)
     if not isinstance(whole, str):

@@ -37,10 +37,14 @@ def match(
     gold: Annotated[str, FieldName],
     pattern: re.Pattern[str] | None = None,
 ) -> bool:
-    """Score 1 if the text, or the last match of `pattern`, equals the field `gold`.
+    """Score 1 if the text equals the gold answer, but for case, spacing and a closing full stop.
 
-    Case, spacing and a closing full stop are ignored. If `gold` is one letter, the text is read as
-    the answer to a multiple-choice question.
+    If the gold answer is one letter, the text is read as the answer to a multiple-choice question.
+
+    Args:
+        gold: The field with the right answer, or with a list of right answers.
+        pattern: A regular expression. Its last match, or that match's first group, is compared in
+            place of the whole text.
     """
     answer = last_match(pattern, text) if pattern else text
     if answer is None:
