@@ -1,7 +1,13 @@
+"""The manual: its examples run, its generated parts are current, and what it quotes exists."""
+
+import ast
 import json
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +15,7 @@ from tests.support.project import REPO
 from tests.support.server import completion
 
 DOCS = REPO / "docs"
+README = REPO / "README.md"
 
 
 @pytest.fixture
@@ -63,7 +70,8 @@ def test_the_operation_of_the_architecture_page_runs(project, server):
     )
 
 
-def test_the_examples_of_custom_tasks_run(project, server):
+def test_the_examples_of_concepts_and_custom_tasks_run(project, server):
+    follow("concepts.md", project, server)
     follow("custom-tasks.md", project, server)
     project.out = project.path / "output/qa"
     assert project.read("train")[0]["messages"][0]["content"] == "Why is the sky blue?"
@@ -84,14 +92,103 @@ def test_the_example_tasks_run(project, server, name, last, rows):
     assert project.counts(last, "rows_out") == (rows,)
 
 
-def test_the_reference_is_current():
-    generated = runpy.run_path(DOCS / "generate.py")["reference"]()
-    assert (DOCS / "reference.md").read_text() == generated, "run: python docs/generate.py"
+def test_the_tutorial_runs_and_pays_only_for_further_samples(project, server):
+    def script(call):  # each problem is answered with 9, and its third sample with 84
+        earlier = sum(c.body.get("n", 1) for c in server.calls if c.prompt == call.prompt) - 1
+        return f"The answer is {84 if earlier == 2 else 9}."
+
+    server.script = script
+    page = follow("tutorial.md", project, server)
+    project.out = project.path / "output/solve"
+    answers = [row["messages"][1]["content"] for row in project.read("train")]
+    assert answers == ["The answer is 84.", "The answer is 9.", "The answer is 9."]
+    assert len(server.calls) == 3 + 1 + 1 + 3 * 4
+
+    # The role that the page gives for a server takes the place of the task's own.
+    role = re.search(r"```yaml\n(  models:\n.*?)```", page, re.DOTALL)[1]
+    role = re.sub(r"http://\S+", server.url, role)
+    task = (project.path / "solve.yaml").read_text()
+    project.write("solve.yaml", re.sub(r"  models: .*\n", role, task))
+    project.cli("run", "solve.yaml", "--limit", "1")
+    assert f"model_id_or_path: {server.calls[-1].body['model']}" in role
 
 
-@pytest.mark.parametrize(
-    "page", [REPO / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
-)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_readme_shows_the_task_and_the_results_of_the_tutorial():
+    blocks = re.findall(r"```(?:yaml|text|json).*\n([^`]*)```", README.read_text())
+    tutorial = (DOCS / "tutorial.md").read_text().splitlines()
+    assert len(blocks) == 3
+    assert [line for line in "".join(blocks).splitlines() if line not in tutorial] == []
+
+
+def test_the_generated_pages_are_current():
+    pages = runpy.run_path(DOCS / "generate.py")["pages"]()
+    stale = [page.name for page, text in pages.items() if page.read_text() != text]
+    assert stale == [], "run: python docs/generate.py"
+    unexplained = re.findall(r"^\| `\w+` \|.*\|  \|$", pages[DOCS / "functions.md"], re.MULTILINE)
+    assert unexplained == [], "add these to the Args of their docstrings"
+
+
+def test_each_shipped_task_is_in_the_gallery():
+    gallery = (DOCS / "recipes.md").read_text() + (DOCS / "tasks.md").read_text()
+    names = [path.stem for path in (REPO / "config").glob("*.yaml")]
+    assert [n for n in names if f"config/{n}.yaml" not in gallery and f"`{n}`" not in gallery] == []
+
+
+def texts_of_the_source():
+    """Every string but the docstrings, with "…" for each value in an f-string."""
+    for path in (p for top in ("pipeline", "pp_func") for p in (REPO / top).rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.JoinedStr):
+                yield "".join(p.value if isinstance(p, ast.Constant) else "…" for p in node.values)
+            elif isinstance(node, ast.Constant) and node not in docstrings:
+                yield str(node.value)
+
+
+def test_each_message_in_troubleshooting_is_in_the_source():
+    quoted = re.findall(
+        r"^\| `(?!stepmill)(.+?)` \|", (DOCS / "troubleshooting.md").read_text(), re.M
+    )
+    source = "\n".join(texts_of_the_source())
+    assert len(quoted) > 40
+    assert [message for message in quoted if message not in source] == []
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As a git host names them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_and_paths_lead_somewhere():
+    broken = []
+    for page in (README, REPO / "CONTRIBUTING.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            leaves_site = page.parent == DOCS and path.startswith("..")
+            if leaves_site or not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+        paths = re.findall(r"`((?:benchmarks|examples|pipeline)/[\w./]+)`", prose(page))
+        broken += [(page.name, path) for path in paths if not (REPO / path).exists()]
+    for source in (REPO / "pipeline").rglob("*.py"):
+        pages = re.findall(r"\bdocs/[\w-]+\.md", source.read_text())
+        broken += [(source.name, page) for page in pages if not (REPO / page).exists()]
+    assert broken == []
+
+
+def test_the_site_builds_with_every_page_and_a_search_index(tmp_path):
+    shutil.copytree(DOCS, tmp_path / "docs")
+    shutil.copy(REPO / "mkdocs.yml", tmp_path)
+    command = [sys.executable, "-m", "zensical", "build", "--strict"]
+    built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout + built.stderr
+    assert "on_bad_line" in (tmp_path / "build/site/search.json").read_text()
+    listed = re.findall(r": (\S+\.md)$", (REPO / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (DOCS / "index.md").read_text()))
+    assert linked == set(listed) - {"index.md"}
