@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := $(wildcard tests/packages/*.txt)
 DEMO_MODEL := HuggingFaceTB/SmolVLM-256M-Instruct
 
-.PHONY: demo test lint extras test-vllm bench
+.PHONY: demo test lint docs extras test-vllm bench
 
 demo: .venv/local.installed
 	$(BIN)/stepmill run caption_gen --input_file examples/images.jsonl --save_dir output/demo --model $(DEMO_MODEL) --engine transformers
@@ -19,6 +19,12 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link or anchor fails the build.
+docs: .venv/dev.installed
+	$(BIN)/python docs/generate.py
+	$(BIN)/zensical build --strict
+	@echo "To read it: $(BIN)/zensical serve"
 
 # If all extras resolve together, so does every set of them. This installs nothing. uv does not
 # read pip's settings, so it is given pip's index.

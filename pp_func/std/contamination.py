@@ -124,7 +124,20 @@ def decontaminate(
     by: Annotated[str | None, EmbedStep, AskedStep] = None,
     near: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None,
 ) -> None:
-    """Drop a row that shares a run of `words` with a benchmark; with `by`, also one near it."""
+    """Drop a row that overlaps a benchmark, in its words or by meaning.
+
+    The reason names the benchmark's file, line and `id`.
+
+    Args:
+        against: The benchmark, as any input, or a list of them. Local files are read before a model
+            loads.
+        field: What is compared by words: a field, a chat, or a list of fields. Default: this step's
+            reply.
+        against_field: The benchmark's field, or a list. Default: `field`.
+        words: The length of a shared run of words that drops a row. 0 compares no words.
+        by: A step with `kind: embed`, to compare by meaning too.
+        near: With `by`, the cosine with a benchmark's text that drops a row. Default: 0.8.
+    """
     fields = as_list(against_field or field)
     try:
         benchmarks = [_benchmark(location, fields) for location in as_list(against)]
