@@ -17,6 +17,7 @@ from pipeline.records.dataset_folder import (
     is_run_folder,
     shard_glob,
 )
+from pipeline.records.earlier_results import latest_results
 from pipeline.records.readers import (
     Entry,
     has_outside_reader,
@@ -151,7 +152,7 @@ def local_files(location: str, save_dir: Path) -> list[str]:
     """List, in reading order, the files that a path, a folder or a glob stands for."""
     path = Path(os.path.expanduser(location))
     if path.is_file():
-        return [str(path)]
+        return latest_results([str(path)])
     if path.exists() and not path.is_dir():
         raise ConfigError(f"{path}: the input is read twice, so it can't be a pipe. Save it first.")
     if not path.exists() and not glob.has_magic(location):
@@ -170,6 +171,7 @@ def local_files(location: str, save_dir: Path) -> list[str]:
         if not str(Path(name).absolute()).startswith(ours) and os.path.isfile(name)
     ]
     files = folder_files(path, found) if path.is_dir() else glob_files(str(path), found)
+    files = latest_results(files)
     if not files:
         raise ConfigError(
             f"{location}: there is no data file, image or document there, outside the save_dir."

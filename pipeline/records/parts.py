@@ -10,6 +10,7 @@ from typing import Any
 from pipeline.errors import RunError
 
 PARTS = "parts"
+MERGED = "merged_parts"  # takes the place of `parts` in `run.json`, so that commands read the files
 _INDEX, _LOCKS = ".index", ".locks"
 
 

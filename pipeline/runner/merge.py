@@ -22,8 +22,9 @@ from pipeline.records.folder import (
 )
 from pipeline.records.journal import Journal, ReadOnlyJournal
 from pipeline.records.output import UNCONVERTED
+from pipeline.records.parts import MERGED
 from pipeline.records.run_files import open_run_file, plain_name
-from pipeline.runner.parts.merge import MERGED, finished_parts, join_parts
+from pipeline.runner.parts.merge import finished_parts, join_parts
 from pipeline.runner.parts.totals import live_run
 from pipeline.runner.stats.counts import COSTS, add_up
 

@@ -55,6 +55,8 @@ def test_a_run_that_cant_start_leaves_the_last_results(project, server, flags):
     assert (result["status"], result["kept_run"]["status"]) == ("stopped", "done")
     with pytest.raises(ConfigError, match="not done"):
         result.rows()
+    reading = *command, f"--input_file={folder}/then_post.jsonl", "--save_dir=next"
+    assert "those of an earlier run" in project.cli(*reading, code=2)
     assert KEPT_NOTE in project.cli("trace", folder, "0")
     project.cli("report", folder)
     assert "This page shows that run" in (result.folder / "report.html").read_text()

@@ -8,12 +8,16 @@ import threading
 from collections import Counter
 from functools import partial
 
+import fsspec
 import numpy
 import pytest
 
 import stepmill
+from pipeline.errors import ConfigError
 from pipeline.records.folder import stamp
+from pipeline.records.source import Source
 from pipeline.runner.parts import repeats
+from pipeline.runner.parts.cut import Cut
 from tests.runner.test_cost import ASK as PRICED_ASK
 from tests.runner.test_cost import WORST
 from tests.support.billing import Billing, priced
@@ -255,6 +259,31 @@ def test_no_change_of_the_parts_pays_again(small, server):
         run(small, f"base_config.parts={setting}", *more)
         assert rows(small) == expected[: 15 if more else None]
     assert not server.calls
+
+
+def test_a_glob_over_parts_gives_only_the_results_of_the_last_run(small, server):
+    def second_task_reads():
+        source = Source(f"{small.out}/parts/*/ask_post.jsonl", small.path / "next")
+        return [row["history"]["ask"]["prompt_raw"] for *_, row in source.values(None)]
+
+    run(small)
+    run(small, "ask.prompt=new {q}", "--limit=5")
+    assert second_task_reads() == ["new {q}"] * 5
+    server.script = lambda call: error(401)
+    run(small, "ask.prompt=new {q}", code=1)
+    with pytest.raises(ConfigError, match="last run has not finished"):
+        second_task_reads()
+
+
+def test_a_file_whose_server_tells_only_its_size_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.records.remote._VERSION_KEYS", ())
+    keys = set()
+    for text in "ab":
+        with fsspec.open("memory://untagged/in.jsonl", "w") as file:
+            json.dump({"q": text}, file)
+        source = Source("memory://untagged/in.jsonl", tmp_path)
+        keys.add(Cut(source, "file", tmp_path).parts[0].input_key)
+    assert len(keys) == 2
 
 
 def test_failed_rows_and_fresh_runs(small, server):

@@ -75,8 +75,10 @@ class Cut:
     def _result(self, unit: Unit) -> Path:
         source = unit.source
         settings = [source.name, source.limit, source.skip_bad_lines, source.count, source.row_key]
-        given = source.given and self._salt  # a program's rows have no version
-        key = [_FORMAT, version("stepmill"), unit.name, unit.size, source.chosen, settings, given]
+        # A program's rows have no version, and some servers tell only a file's size.
+        is_unknown = source.given or any(tag.endswith(":") for _, tag in source.chosen)
+        salt = self._salt if is_unknown else None
+        key = [_FORMAT, version("stepmill"), unit.name, unit.size, source.chosen, settings, salt]
         return self._index / f"{unit.name}.{short_hash(key)}.scan"
 
     def _known(self, unit: Unit) -> Scan | None:

@@ -8,13 +8,11 @@ from pipeline.records.card import CARD, SPARE_CARD
 from pipeline.records.codec import to_line
 from pipeline.records.dataset_info import DATASET_INFO, notes_of
 from pipeline.records.folder import RunFolder
-from pipeline.records.parts import part_folder
+from pipeline.records.parts import MERGED, part_folder
 from pipeline.records.readers import read_good_rows
 from pipeline.records.run_files import open_run_file, plain_name
 from pipeline.runner.parts.marks import read_mark, take_replies
 from pipeline.runner.parts.totals import Report
-
-MERGED = "merged_parts"  # takes the place of `parts` in `run.json`, so that commands read the files
 
 
 def finished_parts(path: Path, run: Report) -> dict[Path, Report]:

@@ -16,7 +16,14 @@ from pipeline.records import batches
 from pipeline.records.codec import short_hash
 from pipeline.records.folder import RunFolder, keep_inputs, read_run, stamp, write_run
 from pipeline.records.journal import ReadOnlyJournal
-from pipeline.records.parts import PARTS, index_folder, locked, parts_in_use, refuse_if_in_use
+from pipeline.records.parts import (
+    MERGED,
+    PARTS,
+    index_folder,
+    locked,
+    parts_in_use,
+    refuse_if_in_use,
+)
 from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.cache.opening import begin_fresh, compare_with_last_run, end_run
 from pipeline.runner.check.parts import part_notes
@@ -25,7 +32,6 @@ from pipeline.runner.parts.cut import Cut, scan_here
 from pipeline.runner.parts.driver import MakeExecutor, PartsRun
 from pipeline.runner.parts.host import PartHost
 from pipeline.runner.parts.marks import Mark, read_mark, read_marks, retire, take_replies
-from pipeline.runner.parts.merge import MERGED
 from pipeline.runner.parts.state import PartsState, moved_parts, own_parts
 from pipeline.runner.parts.totals import Report, as_skipped, gather
 from pipeline.runner.run import OnProgress, explain_stop
