@@ -15,5 +15,5 @@ def execute(args: argparse.Namespace) -> int:
     for name, path in tasks.items():
         summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
         print(f"{name:{max(map(len, tasks))}}  {summary}")
-    print(f"\nRun one with `stepmill run NAME --input_file FILE`, or copy it from {path.parent}.")
+    print("\nRun: `stepmill run TASK --input_file FILE`. Copy: `stepmill new NAME --from TASK`.")
     return 0
