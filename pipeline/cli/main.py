@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -16,6 +17,14 @@ from pipeline.streams import tolerate_broken_streams
 
 INTERRUPTED = 130
 _RESULTS_IN_FILES = ("run", "merge")  # these succeed even if what they print is lost
+# The headings of `stepmill --help`. Any other command is listed last.
+_GROUPS = {
+    "write a task": ("new", "tasks", "schema"),
+    "try it before you pay": ("check", "preview", "estimate"),
+    "run it": ("run", "status", "merge"),
+    "look at the results, and share them": ("report", "trace", "review", "push"),
+    "work with agents": ("query", "web", "skills", "nav"),
+}
 Parsers = dict[str, argparse.ArgumentParser]
 
 
@@ -39,18 +48,42 @@ def build_parser() -> tuple[argparse.ArgumentParser, Parsers]:
     A command that can't be loaded is listed in the help as broken, and the others work.
     """
     parser = argparse.ArgumentParser(
-        prog="stepmill", description="Run a YAML file of model steps over a file of rows."
+        prog="stepmill",
+        usage="stepmill COMMAND ...",
+        description="Run a YAML file of model steps over a file of rows.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    subparsers = parser.add_subparsers(metavar="COMMAND")
+    subparsers = parser.add_subparsers(prog="stepmill", metavar="COMMAND", help=argparse.SUPPRESS)
+    summaries = {}
     parsers: Parsers = {}
     for name in plugins.registered("commands"):
         try:
             parsers |= {words: own for words, own, _ in _register(subparsers, name)}
+            summaries[name] = _summary(plugins.load("commands", name))
         except StepmillError:
-            if name not in subparsers.choices:
-                subparsers.add_parser(name, help="can't be loaded; run it to see why")
+            summaries[name] = "can't be loaded; run it to see why"
+    parser.epilog = "\n".join(_listing(summaries))
     return parser, parsers
+
+
+def _listing(summaries: dict[str, str]) -> Iterator[str]:
+    """Yield the lines that list the commands, under what one does with them."""
+    grouped = {name for names in _GROUPS.values() for name in names}
+    others = tuple(name for name in summaries if name not in grouped)
+    for heading, names in {**_GROUPS, "from other packages": others}.items():
+        if present := [name for name in names if name in summaries]:
+            yield f"{heading}:"
+            for name in present:
+                yield textwrap.fill(
+                    f"  {name:10} {summaries[name]}", 80, subsequent_indent=" " * 13
+                )
+            yield ""
+    yield "`stepmill COMMAND --help` shows a command's arguments."
+
+
+def _summary(command: Any) -> str:
+    return str(command.__doc__ or "").strip().partition("\n")[0]
 
 
 _Registered = tuple[str, argparse.ArgumentParser, Command]
@@ -69,7 +102,7 @@ def _register(subparsers: Any, name: str) -> list[_Registered]:
 
 def _add_command(subparsers: Any, words: list[str], command: Any) -> Iterator[_Registered]:
     text = (command.__doc__ or "").strip()
-    summary = text.partition("\n")[0].replace("%", "%%")  # argparse formats it
+    summary = _summary(command).replace("%", "%%")  # argparse formats it
     parser = subparsers.add_parser(words[-1], help=summary, description=text, allow_abbrev=False)
     if hasattr(command, "execute") or not hasattr(command, "__path__"):
         command.add_arguments(parser)
