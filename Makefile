@@ -3,16 +3,30 @@ BIN := .venv/bin
 PACKAGES := $(wildcard tests/packages/*.txt)
 DEMO_MODEL := HuggingFaceTB/SmolVLM-256M-Instruct
 
-.PHONY: demo test lint docs extras test-vllm bench
+# The core, with no model, browser or cluster. Together they must stay under a minute on two cores.
+QUICK := tests/test_surface.py tests/engines/test_replies.py tests/verify/test_scorers.py \
+    $(patsubst %,tests/task/test_%.py,config expression imports prompts schema std) \
+    $(patsubst %,tests/records/test_%.py,folder input journal stored thinking) \
+    $(patsubst %,tests/runner/test_%.py,flow functions preview shards target)
+
+.PHONY: compiled demo test test-quick test-released lint docs extras test-vllm bench
 
 demo: .venv/local.installed
 	$(BIN)/stepmill run caption_gen --input_file examples/images.jsonl --save_dir output/demo --model $(DEMO_MODEL) --engine transformers
 	@cat output/demo/final_caption_gen.jsonl
 
 # Compiled first, since the tests start the command thousands of times and write no bytecode.
-test: .venv/dev.installed
+compiled: .venv/dev.installed
 	$(BIN)/python -m compileall -q pipeline pp_func prompt_func stepmill
+
+test: compiled
 	$(BIN)/pytest -n 3 --dist loadgroup
+
+test-quick: compiled
+	$(BIN)/pytest -q -n 3 $(QUICK)
+
+test-released: compiled
+	$(BIN)/pytest -n 2 tests/released.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

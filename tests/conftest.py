@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import settings
@@ -11,6 +12,18 @@ from tests.support.server import Server
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Name the files in which tests were skipped, under each reason, which gives the remedy."""
+    skipped = defaultdict(Counter)
+    for report in terminalreporter.stats.get("skipped", ()):
+        skipped[report.longrepr[2].removeprefix("Skipped: ")][report.fspath] += 1
+    for reason, files in skipped.items():
+        terminalreporter.section(f"{files.total()} skipped", yellow=True)
+        terminalreporter.line(reason)
+        for file, count in sorted(files.items()):
+            terminalreporter.line(f"  {count:3} in {file}")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,4 +60,4 @@ def project(tmp_path, server):
 @pytest.fixture
 def bubblewrap():
     if not shutil.which("bwrap") and not os.environ.get("CI"):
-        pytest.skip("needs bubblewrap")
+        pytest.skip("bubblewrap is not on PATH. Install it: sudo apt-get install bubblewrap")

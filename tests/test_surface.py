@@ -5,6 +5,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 from pkgutil import iter_modules
 from types import SimpleNamespace
@@ -103,9 +104,14 @@ def surface():
     return {*python(), *commands(), *keys(), *routes()}
 
 
+def broken(lines, now):
+    """The lines that no longer hold. A required argument may have become optional."""
+    return sorted(lines - now - {re.sub(r" = .*\)$", ")", line) for line in now})
+
+
 def test_nothing_that_was_released_is_gone_and_all_that_is_new_is_pinned():
     pinned, now = set(PINNED.read_text().splitlines()), surface()
-    assert sorted(pinned - now) == [], "this would break users' programs"
+    assert broken(pinned, now) == [], "this would break users' programs"
     assert sorted(now - pinned) == [], "run: python -m tests.test_surface"
 
 
