@@ -71,8 +71,12 @@ def test_the_operation_of_the_architecture_page_runs(project, server):
 
 
 def test_the_examples_of_concepts_and_custom_tasks_run(project, server):
+    shutil.copytree(REPO / "examples/images", project.path / "examples/images")
     follow("concepts.md", project, server)
     follow("custom-tasks.md", project, server)
+    project.out = project.path / "output/look"
+    assert [list(row) for row in project.read("captions")] == [["image", "caption"]] * 3
+    assert sum("image_url" in str(call.body) for call in server.calls) == 3
     project.out = project.path / "output/qa"
     assert project.read("train")[0]["messages"][0]["content"] == "Why is the sky blue?"
     project.out = project.path / "output/claims"
