@@ -37,6 +37,8 @@ _WHOLE_PIXELS, _STRIP_PIXELS = 2**24, 2**21
 # Pillow warns at half of its limit. Such images are scaled here, so there is nothing to do.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 pi_heif.register_heif_opener()
+# malloc returns only blocks of over 32 MB at once. Each thread would keep the smaller ones.
+Image.core.set_block_size(2**26)
 
 
 class _PixelBudget:
