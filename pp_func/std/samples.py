@@ -35,6 +35,8 @@ def _usable(row: Row) -> list[bool]:
 
 
 def _without_list(row: Row, whole: str | list[Any], *, in_history: bool) -> Row:
+    if isinstance(whole, str) and len(whole) == 1:  # Python has one object for all equal ones
+        return row
     # A short one may equal another field by chance. A long one is a copy, as `to` makes.
     is_long = len(whole) >= (1000 if isinstance(whole, str) else 32)
 

@@ -110,6 +110,13 @@ def test_without_keep_list_a_row_has_only_its_item(project, server, step, reply)
     assert project.column("cut_post") == ["kept"] * 40
 
 
+def test_without_keep_list_a_field_that_equals_the_list_by_chance_stays(project):
+    project.rows({"q": "A", "given": "A"}, {"q": "AB", "given": "AB"})
+    project.task("cut: {pp_func: [{pp_func.std.split: {field: given, keep_list: false}}]}")
+    project.run()
+    assert project.column("cut_post") == ["A", "AB"]
+
+
 def test_many_endless_replies_are_not_held_at_once(project, server):
     async def endless(call):
         await (response := web.StreamResponse()).prepare(call.request)
