@@ -232,8 +232,10 @@ class Row:
         places = [os.path.abspath(root / os.path.expanduser(path)) for root in local]
         if found := next(filter(os.path.exists, places), None):
             return found
-        *others, last = remote_places(path, roots) or [None]  # the last one costs no request
-        return str(next((url for url in others if url and url.is_file()), last or places[0]))
+        if not (urls := remote_places(path, roots)):
+            return places[0]
+        # The last one costs no request.
+        return str(next((url for url in urls[:-1] if url.is_file()), urls[-1]))
 
     def drop(self, reason: str | Exception) -> None:
         """In a stream function, say why this row won't be yielded. An exception fails it."""

@@ -144,7 +144,7 @@ def _members(kind: type) -> list[Any]:
     """The bases, methods and constants of a user's class, less what Python and libraries add."""
     if not _is_users(kind.__module__):
         return []
-    plain = FunctionType | classmethod | staticmethod | property | str | int | float
+    plain = FunctionType, classmethod, staticmethod, property, str, int, float
     return [*kind.__bases__] + [
         member
         for name, member in vars(kind).items()
