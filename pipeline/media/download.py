@@ -4,14 +4,13 @@ import asyncio
 import errno
 import ipaddress
 import socket
-from weakref import WeakKeyDictionary
 
 import aiohttp
 
+from pipeline.media.bodies import read_chunks
 from pipeline.media.item import MAX_BYTES, TOO_LARGE, Unusable
 
 _ATTEMPTS = 3
-_READING_BYTES, _SHORT_BYTES = 64 * 2**20, 2**16
 
 
 def is_public(host: str) -> bool:
@@ -86,16 +85,6 @@ class Downloader:
             await self._session.close()
 
 
-class _Reading:
-    """The bytes of the bodies that one event loop is reading. Past a limit, they take turns."""
-
-    def __init__(self) -> None:
-        self.bytes, self.turn = 0, asyncio.Lock()
-
-
-_reading: WeakKeyDictionary[asyncio.AbstractEventLoop, _Reading] = WeakKeyDictionary()
-
-
 async def read_limited(response: aiohttp.ClientResponse, limit: int) -> bytes | None:
     """Return the body, or None as soon as it is known to be over the limit."""
     if (response.content_length or 0) > limit:
@@ -103,20 +92,4 @@ async def read_limited(response: aiohttp.ClientResponse, limit: int) -> bytes | 
     if response.content.is_eof():  # a short body comes with its headers
         body = response.content.read_nowait()
         return body if len(body) <= limit else None
-    chunks, size = [], 0
-    reading, has_turn = _reading.setdefault(asyncio.get_running_loop(), _Reading()), False
-    try:
-        while chunk := await response.content.readany():
-            chunks.append(chunk)
-            size, reading.bytes = size + len(chunk), reading.bytes + len(chunk)
-            if size > limit:
-                return None
-            if reading.bytes > _READING_BYTES and size > _SHORT_BYTES and not has_turn:
-                has_turn = await reading.turn.acquire()  # meanwhile the sender is held back
-        return b"".join(chunks)
-    finally:
-        reading.bytes -= size
-        if has_turn:
-            reading.turn.release()
-        if not reading.bytes:  # its lock refers to the loop, which would then never be freed
-            _reading.pop(asyncio.get_running_loop(), None)
+    return await read_chunks(response.content.readany, limit)

@@ -7,14 +7,16 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pipeline.errors import RowError
-from pipeline.media.download import Downloader
 from pipeline.media.item import Media, Unusable, as_reference, is_url
 from pipeline.media.locate import has_remote
 from pipeline.media.prepare import files_to_read, prepare, stamp_of
 from pipeline.task.spec import BaseConfig
+
+if TYPE_CHECKING:
+    from pipeline.media.download import Downloader
 
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ class MediaLoader:
         self._known: weakref.WeakValueDictionary[tuple[str, object], Media] = (
             weakref.WeakValueDictionary()
         )
-        self._downloader = Downloader(base.media_timeout, allow_private=base.allow_private_urls)
+        self._downloader: Downloader | None = None
         threads = _LOADS_AT_ONCE if has_remote(roots) else None  # those mostly wait
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="media")
         self._loads, self._memory = asyncio.Semaphore(_LOADS_AT_ONCE), asyncio.Lock()
@@ -95,7 +97,7 @@ class MediaLoader:
             if is_new and self._bytes > _MEMORY_BYTES:
                 await self._wait_for_memory()
             urls = filter(is_url, dict.fromkeys(files_to_read(media, self._base)))
-            fetched = {url: await self._downloader.fetch(url) for url in urls}
+            fetched = {url: await self._fetch(url) for url in urls}
             prepared = await self._in_thread(prepare, media, fetched, self._base, self._roots)
         if media.digest not in ("", prepared.digest):
             raise Unusable("it changed during the run")
@@ -118,10 +120,19 @@ class MediaLoader:
         except OSError as error:
             raise Unusable(f"it can't be read ({error.strerror})") from None
 
+    async def _fetch(self, url: str) -> bytes:
+        from pipeline.media.download import Downloader  # aiohttp is slow to import
+
+        self._downloader = self._downloader or Downloader(
+            self._base.media_timeout, allow_private=self._base.allow_private_urls
+        )
+        return await self._downloader.fetch(url)
+
     async def close(self) -> None:
         """Stop the threads and the downloads."""
         self._threads.shutdown(wait=False, cancel_futures=True)
-        await self._downloader.close()
+        if self._downloader:
+            await self._downloader.close()
 
 
 async def _alone(media: Media, work: Callable[[], Awaitable[None]]) -> None:

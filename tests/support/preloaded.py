@@ -33,7 +33,9 @@ class Preloaded:
 
 def _serve():
     import pipeline.api
-    import pipeline.engines.endpoint.engine  # noqa: F401
+    import pipeline.engines.endpoint.engine
+    import pipeline.engines.endpoint.http.direct
+    import pipeline.engines.endpoint.http.general  # noqa: F401
     from stepmill.__main__ import main
 
     while line := sys.stdin.readline():

@@ -1,9 +1,7 @@
 """Send a request once over HTTP, and classify its failure."""
 
 import asyncio
-import os
 
-import aiohttp
 from yarl import URL
 
 from pipeline.engines.endpoint import failures, wire
@@ -11,43 +9,31 @@ from pipeline.engines.endpoint.compatibility import FieldAdapter
 from pipeline.engines.endpoint.cut_prompts import CutPrompts
 from pipeline.engines.endpoint.dialects import secret_headers, without_secrets
 from pipeline.engines.endpoint.failures import FailureKind, TransientError
+from pipeline.engines.endpoint.http.session import CHECK_PROXY, MAX_REPLY_BYTES, Response, Session
 from pipeline.engines.endpoint.replica import Replica
 from pipeline.engines.endpoint.timeout import QueueTimeout
 from pipeline.engines.protocol import PROBE, Request
 from pipeline.errors import NO_LIMIT, RowError, RunError
-from pipeline.media.download import read_limited
 from pipeline.records.reply import FILTERED, Choice, Reply
 from pipeline.task.model import Model
 
-MAX_REPLY_BYTES = 64 * 2**20
-_CONNECT_SECONDS = 30
 _SECONDS_WITHOUT_LIMIT = 7200  # for a request with `max_tokens: null`
-_KEEP_ALIVE_SECONDS = 4  # vLLM closes an idle connection after 5
 _FILTER_STATUSES = (200, 400, 403, 422, 451)
 _LOST_REPLY_STATUSES = (200, 504, 524)  # an unreadable reply, or a gateway's timeout
-_CHECK_PROXY = "Check the proxy and its password, or add the host to NO_PROXY."
 _REMEDIES = {
     401: "Check the key that api_key_env names.",
     403: "Check the key that api_key_env names.",
     404: "Check the model's name, and that the URL ends as the server expects (usually /v1).",
-    407: _CHECK_PROXY,
+    407: CHECK_PROXY,
 }
 
 
 class Client:
-    """The HTTP session for one model."""
+    """The HTTP sessions of one model."""
 
     def __init__(self, model: Model, timeout: float | None) -> None:
         self._model, self._timeout, self._adapter = model, timeout, FieldAdapter(model)
-        # These go with each request, since aiohttp shows a session's own headers to a proxy.
-        self._headers = secret_headers(model) or None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-            headers={"Content-Type": "application/json", "User-Agent": "stepmill"},
-            skip_auto_headers=("Accept-Encoding",),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-        )
+        self._sessions: dict[Replica, Session] = {}
         self._cut_prompts = CutPrompts(model)
         self._probes: dict[Replica, asyncio.Task[Reply | TransientError]] = {}
 
@@ -57,10 +43,10 @@ class Client:
         """Make one attempt. Raise RowError or RunError for a failure that would only repeat."""
         sent = self._adapter.adapt(request)
         data = wire.encode_request(self._model.id, sent)
-        answer = await self._post(replica, replica.url, data, request)
-        if isinstance(answer, TransientError):
-            return answer
-        (response, body), wanted = answer, request.sampling.get("n", 1)
+        response = await self._post(replica, replica.url, data, request)
+        if isinstance(response, TransientError):
+            return response
+        body, wanted = response.body, request.sampling.get("n", 1)
         if response.status == 200 and (reply := wire.decode_reply(body)):
             self._cut_prompts.check(sent, reply.prompt_tokens, body)
             if len(reply.choices) < wanted:
@@ -89,7 +75,7 @@ class Client:
             return Reply([Choice("", None, "length")] * wanted)
         if status in (400, 422) and self._adapter.learn(sent, words):
             return await self.send(replica, request, is_key_good)
-        return self._http_error(replica, response, body)
+        return self._http_error(replica, response)
 
     async def _check_key(self, replica: Replica, refused: Request) -> TransientError | None:
         """Raise RunError unless the server takes other requests. One probe serves all who ask."""
@@ -107,34 +93,30 @@ class Client:
 
     async def _post(
         self, replica: Replica, url: URL, data: bytes, request: Request
-    ) -> tuple[aiohttp.ClientResponse, bytes] | TransientError:
+    ) -> Response | TransientError:
+        if not (session := self._sessions.get(replica)):
+            session = self._sessions[replica] = _open(replica, secret_headers(self._model))
         tokens = request.sampling["max_tokens"]
         seconds = self._timeout or (_SECONDS_WITHOUT_LIMIT if tokens == NO_LIMIT else 600 + tokens)
         try:
             async with asyncio.timeout(None) as limit:
                 clock = QueueTimeout(limit, replica, seconds)
                 try:
-                    async with self._session.post(
-                        url,
-                        data=data,
-                        headers=self._headers,
-                        proxy=replica.proxy,
-                        allow_redirects=False,
-                    ) as response:
-                        body = await read_limited(response, MAX_REPLY_BYTES)
+                    response = await session.post(url, data)
                 finally:
                     clock.cancel()
-        except (aiohttp.ClientError, OSError) as error:
-            return _connection_failure(replica, error, seconds)
-        if response.status == 200:
+        except TimeoutError:
+            cause = f"no reply within {seconds:g} s (base_config.request_timeout)"
+            return TransientError(FailureKind.ERROR, cause, may_be_billed=True)
+        if response is None:
             clock.record_answer()
-        if body is None:
             raise RowError(f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MB")
-        return response, body
+        if isinstance(response, Response) and response.status == 200:
+            clock.record_answer()
+        return response
 
-    def _http_error(
-        self, replica: Replica, response: aiohttp.ClientResponse, body: bytes
-    ) -> TransientError:
+    def _http_error(self, replica: Replica, response: Response) -> TransientError:
+        body = response.body
         wait = wire.asked_wait(response.headers, body)
         status, name = failures.meant_status(response.status, body, wait), self._model.id
         wanted = "completion" if self._model.kind == "chat" else "result for each text"
@@ -174,29 +156,16 @@ class Client:
         for probe in self._probes.values():
             probe.cancel()
         await asyncio.gather(*self._probes.values(), return_exceptions=True)
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
 
-def _connection_failure(replica: Replica, error: Exception, seconds: float) -> TransientError:
-    """Classify an attempt that got no response. An error's own text may hold the URL's secrets."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        raise RunError(
-            f"{replica.name}: {error.certificate_error}. Name its authority in SSL_CERT_FILE."
-        ) from None
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        cause = f"the proxy answered HTTP {error.status}"
-        if error.status < 500 and error.status not in (408, 429):
-            raise RunError(f"{replica.name}: {cause}. {_CHECK_PROXY}") from None
-        return TransientError(FailureKind.UNREACHABLE, cause)
-    if isinstance(error, aiohttp.ClientConnectorError):
-        known = not isinstance(error, aiohttp.ClientSSLError) and (error.errno or 0) > 0
-        cause = os.strerror(error.errno or 0) if known else str(error.strerror)
-        to = " to the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-        return TransientError(FailureKind.UNREACHABLE, f"no connection{to} ({cause})")
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return TransientError(FailureKind.UNREACHABLE, f"no connection within {_CONNECT_SECONDS} s")
-    if isinstance(error, TimeoutError):
-        cause = f"no reply within {seconds:g} s (base_config.request_timeout)"
-    else:
-        cause = f"the connection broke ({type(error).__name__})"
-    return TransientError(FailureKind.ERROR, cause, may_be_billed=True)
+def _open(replica: Replica, headers: dict[str, str]) -> Session:
+    """Only the library that is needed is imported: aiohttp takes a quarter of the start."""
+    if replica.url.scheme == "http" and not replica.proxy:
+        from pipeline.engines.endpoint.http.direct import DirectSession
+
+        return DirectSession(headers)
+    from pipeline.engines.endpoint.http.general import GeneralSession
+
+    return GeneralSession(replica, headers)

@@ -25,13 +25,12 @@ class PoolingClient(Client):
         """Make one attempt. The messages are those of all the batch's inputs, end to end."""
         url, inputs, count = self._route(replica.root, request)
         data = orjson.dumps({"model": self._model.id, **inputs, **pooling.options(request)})
-        answer = await self._post(replica, url, data, request)
-        if isinstance(answer, TransientError):
-            return answer
-        response, body = answer
-        if response.status == 200 and (reply := _decode(body, count)):
+        response = await self._post(replica, url, data, request)
+        if isinstance(response, TransientError):
+            return response
+        if response.status == 200 and (reply := _decode(response.body, count)):
             return reply
-        return self._http_error(replica, response, body)
+        return self._http_error(replica, response)
 
     def _route(self, root: URL, request: Request) -> tuple[URL, dict[str, Any], int]:
         texts, form = [m["content"] for m in request.messages], pooling.input_form(request)

@@ -3,9 +3,8 @@
 import json
 import re
 import time
-from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
@@ -20,6 +19,13 @@ _SOUNDS = {"audio/x-wav": b"wav", "audio/mpeg": b"mp3"}  # hosted services take 
 _OPEN_TURN = {"continue_final_message": True, "add_generation_prompt": False}
 _RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')  # Google's RetryInfo
 _decode = json.JSONDecoder().decode
+
+
+class Headers(Protocol):
+    """A response's headers."""
+
+    def get(self, name: str, /) -> str | None:
+        """Return a header's value. The name's case does not matter."""
 
 
 def encode_request(model: str, request: Request) -> bytes:
@@ -93,7 +99,7 @@ def error_text(body: bytes) -> str:
     return " ".join(str(words).split())
 
 
-def asked_wait(headers: Mapping[str, str], body: bytes) -> float:
+def asked_wait(headers: Headers, body: bytes) -> float:
     """Seconds that a response asks to wait, in whichever way its service says so."""
     if milliseconds := retry_after(headers.get("retry-after-ms")):
         return milliseconds / 1000

@@ -1,0 +1,1 @@
+"""Post a body to one server, with the HTTP library that suits the way there."""
