@@ -12,8 +12,9 @@ def main() -> None:
     """Run the named measurements, or all of them, and print their results."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     measurements = {
-        "peers": lambda: side_by_side.compare(args.peer_envs, args.peer_rows),
+        "peers": lambda: side_by_side.compare(args.peer_envs, args.peer_rows, args.peer),
         "overhead": text.overhead,
+        "http-clients": text.http_clients,
         "long-tail": text.long_tail,
         "slow-reply": text.slow_reply,
         "slow-function": text.slow_function,
@@ -35,6 +36,9 @@ def main() -> None:
         "--peer-envs", type=Path, default=HERE / ".peers", help="where they are installed"
     )
     parser.add_argument("--peer-rows", type=int, default=20_000, help="rows for the instant server")
+    parser.add_argument(
+        "--peer", action="append", choices=side_by_side.PEERS, help="run only this one"
+    )
     parser.add_argument("--against", type=Path, help="compare with the checkout in this folder")
     args = parser.parse_args()
     if args.against:

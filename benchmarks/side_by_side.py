@@ -56,13 +56,14 @@ def _run(
         return {**server.stats(), "megabytes": megabytes}, results(folder)
 
 
-def compare(envs: Path, rows: int) -> Iterator[str]:
+def compare(envs: Path, rows: int, peers: list[str] | None = None) -> Iterator[str]:
     """Measure each tool's request rate and long-tail utilisation, and draw docs/speed.svg.
 
     Times run from the first request to the last reply, so no tool's startup counts against it.
+    Unless all the tools have run, the chart is left as it is.
     """
     rates, busy, expected = {}, {}, None
-    for tool in ("Stepmill", *PEERS):
+    for tool in ("Stepmill", *(peers or PEERS)):
         try:
             instant, replies = _run(tool, envs, rows)
             tail, tail_replies = _run(tool, envs, 2000, **LONG_TAIL)
@@ -83,4 +84,5 @@ def compare(envs: Path, rows: int) -> Iterator[str]:
         f"{rates['Stepmill'] / max(rates[peer] for peer in PEERS if peer in rates):.1f} "
         "times the fastest peer's rate"
     )
-    draw(HERE.parent / "docs/speed.svg", rates, busy)
+    if rates.keys() >= PEERS.keys():
+        draw(HERE.parent / "docs/speed.svg", rates, busy)

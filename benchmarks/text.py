@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from statistics import median
 
 from benchmarks.harness import (
+    HERE,
     LONG_TAIL,
     aiohttp_baseline,
     busy,
@@ -49,6 +51,22 @@ def overhead(rows: int = 20_000) -> Iterator[str]:
     yield (
         f"first run {first:.1f} s, from the journal {again:.1f} s: {first / again:.1f} times faster"
     )
+
+
+def http_clients(rows: int = 10_000) -> Iterator[str]:
+    """Compare the CPU for a request of each HTTP library that is installed, less its start."""
+
+    def cpu(client: str, rows: int) -> float:
+        with simulator() as server, workspace(0) as folder:
+            script = [sys.executable, HERE / "peers/run_http_client.py", server.url, str(rows)]
+            flags = ["3", "256", "--work=.", f"--opt=client={client}"]
+            return measure([*script, *flags], folder).cpu_seconds
+
+    clients = list(filter(find_spec, ("aiohttp", "pyreqwest", "wreq", "aiosonic", "curl_cffi")))
+    rounds = [[cpu(client, rows) - cpu(client, 0) for client in clients] for _ in range(3)]
+    seconds = list(map(median, zip(*rounds, strict=True)))
+    for client, used in zip(clients, seconds, strict=True):
+        yield f"{client}: {used / rows / 3 * 1e6:.0f} µs, {used / seconds[0]:.2f} times aiohttp"
 
 
 def long_tail() -> Iterator[str]:
