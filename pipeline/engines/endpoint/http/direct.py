@@ -86,8 +86,9 @@ class _Headers:
 
 def _failure(error: Exception) -> TransientError:
     """Classify an attempt that got no response. The error's own text holds the URL."""
-    if isinstance(error, exceptions.TimeoutError):
+    text = str(error)
+    if not isinstance(error, exceptions.ConnectionError) and "kind: Connect," not in text:
+        return session.broken_connection(error)
+    if "TimedOut" in text:
         return session.CONNECT_TIMEOUT
-    if isinstance(error, exceptions.ConnectionError):
-        return session.no_connection((_OS_CAUSE.findall(str(error)) or ["no cause given"])[-1])
-    return session.broken_connection(error)
+    return session.no_connection((_OS_CAUSE.findall(text) or ["no cause given"])[-1])
