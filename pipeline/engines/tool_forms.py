@@ -15,10 +15,13 @@ _NAME_KEYS = ("tool", "toolname", "action", "actionname", "actiontype", "functio
 _WEAK_NAME_KEYS = ("name", "type", "command", "intent")  # common in answers too
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input", "actioninput", "toolinput")
 _HOLDER_KEYS = (*_NAME_KEYS, "actions", "toolcall", "toolcalls", "functioncall", "calls", "call")
-_THOUGHT_KEYS = ("thought", "thoughts", "thinking", "reasoning", "reason", "rationale")
+_THOUGHT_KEYS = (
+    *("thought", "thoughts", "thinking", "reasoning", "reason", "rationale", "explanation"),
+    *("analysis", "observation", "plan", "memory", "note", "notes"),
+)
 _SYNONYMS = (
     ("bid", "id", "uid", "ref", "element", "elementid"),
-    ("value", "text", "content", "message", "answer"),
+    ("value", "text", "content", "message", "answer", "input"),
     ("options", "option", "value", "label"),
     ("query", "q", "searchquery"),
     ("url", "href", "link"),
@@ -58,7 +61,7 @@ def calls_in(value: Any, tools: Schemas, *, is_action: bool = False) -> list[Cal
         if isinstance(held, dict) and [type(item) for item in held.values()] == [dict]:
             return [make_call(*next(iter(held.items())), tools)]  # of a tool that does not exist
     # {"click": {...}}. Beside another call, null stands for a tool that is not used.
-    pairs = _without_thought(given) or _without_thought(value)
+    pairs = _without_thought(given, tools) or _without_thought(value, tools)
     calls = [make_call(name, item, tools) for name, item in pairs.items()]
     if not all(call.name in tools for call in calls):
         return []
@@ -75,13 +78,16 @@ def _named(key: str, given: Record, tools: Schemas) -> Call | None:
     own = tools.get(name, {}).get("properties", {})
     rest = {k: v for k, v in given.items() if k != key}
     for holder in (k for k in rest if _plain(k) in _ARGUMENT_KEYS):
-        if holder not in own or isinstance(rest[holder], dict):
-            return make_call(name, rest[holder], tools) if name in tools or not is_weak else None
+        held = rest[holder]
+        beside = {k: v for k, v in rest.items() if k in own and k != holder and not _is_thought(k)}
+        if isinstance(held, dict) or not (holder in own or beside):
+            held = beside | held if isinstance(held, dict) else held
+            return make_call(name, held, tools) if name in tools or not is_weak else None
     if name not in tools:
         return None
-    if list(_without_thought(rest)) == [name] and isinstance(rest[name], dict):
+    if list(_without_thought(rest, tools)) == [name] and isinstance(rest[name], dict):
         return make_call(name, rest[name], tools)
-    call = make_call(name, {k: v for k, v in rest.items() if k in own or not _is_thought(k)}, tools)
+    call = make_call(name, _without_thought(rest, own), tools)
     fits = call.arguments.keys() <= own.keys() and (call.arguments or not own)
     return call if fits or not is_weak else None
 
@@ -233,5 +239,6 @@ def _is_thought(key: str) -> bool:
     return _plain(key) in _THOUGHT_KEYS
 
 
-def _without_thought(value: Record) -> Record:
-    return {key: item for key, item in value.items() if not _is_thought(key)}
+def _without_thought(value: Record, names: Record) -> Record:
+    """A tool or an argument among `names` may itself be called "plan" or "reason"."""
+    return {key: item for key, item in value.items() if key in names or not _is_thought(key)}

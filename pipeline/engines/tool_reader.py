@@ -2,6 +2,7 @@
 
 A call counts if it stands by itself: in a tag, a code fence or a line of its own. Inside a
 sentence it may be only a mention, so it counts only if it is the one call and is plainly meant.
+A call that the reply recalls, plans for later, takes back or writes a second time is not made.
 """
 
 import re
@@ -44,16 +45,34 @@ _LABEL = re.compile(
 )
 _LINE_END = re.compile(r"[ \t`*.;,]*(</\w+>|#.*)?\s*")
 _EXAMPLE = re.compile(
-    r"\b(for instance|examples?|e\.g|such as|like (this|so)|could|would|might|you can|option \w"
-    r"|alternatively|instead of|rather than|called|tried|ran|used|made|says?|said"
+    r"\b(for instance|examples?|e\.g|such as|like (this|so)|might|you can|option \w|could(?! not)"
+    r"|would(?! like)|alternatively|instead of|rather than|(?<!is )called|tried|ran|used|made"
+    r"|says?|said"
     r"|(not|never|\w+n['’]t) (call|run|use|do|write))\b",
     re.I,
 )
+_PAST = re.compile(
+    r"\b((previous|prior|earlier) (action|step|call)s?( \w+)?|(done|actions|steps) so far)\W*$",
+    re.I,
+)
+_ASIDE = re.compile(
+    r"\W*((my |the |here is (my|the) )?(plan|history)|last (action|step|call))( is| was)?\W*", re.I
+)
+_LATER = re.compile(r"\b(after that|afterwards|later|next (step|turn))\b.*\bwill\b.*:$", re.I)
+_TAKEN_BACK = re.compile(
+    r"(^|[.!?]\s)\W*(wait|actually|no|oops|sorry|correction)[,.!:—](?!.*\b(also|too|then)\b)"
+    r"|\b(second thought|scratch that|my mistake"
+    r"|(that|this)(['’]s| is| was) (wrong|incorrect))",
+    re.I | re.M,
+)
+_MUSING = re.compile(r"<(think|thinking|thought|reasoning|plan|memory)>.{0,9999}?</\1>", re.S)
 _DOUBT = re.compile(r"\b(either|or|not|never|\w+n['’]t|if|after|earlier|already|was|were)\b", re.I)
 _PLAN = r"\b(?:I['’]ll|I will|I need to|let me|let['’]s|going to)\b"
 _CLAUSE = re.compile(rf"[.!?;]\s+|\n|\b(?:so|but|now|then)\b(?!:)|(?={_PLAN})", re.I)
 _INTENT = re.compile(rf"{_PLAN}|:\s*`?$", re.I)
-_MARKUP = re.compile(r"</?(actions?|thought|think)>|^\W*(thought|actions?)\W*:[ *]*", re.I | re.M)
+_MARKUP = re.compile(
+    r"</?(actions?|thought|think(ing)?)>|^\W*(thought|actions?)\W*:[ *]*", re.I | re.M
+)
 _MOST_TRIES = 500  # each reads to the end of the reply at worst
 
 
@@ -70,6 +89,14 @@ class _Found(NamedTuple):
     calls: list[Call]
     thought: str = ""
     is_block: bool = False
+
+
+class _Group(NamedTuple):
+    """Calls that stand by themselves, written alike and with no words between them."""
+
+    intro: str  # the text since the call before
+    form: tuple[bool, bool, str]  # in a fence, as JSON, after this label
+    found: list[_Found]
 
 
 def read_calls(choice: Choice, definitions: list[Record]) -> Reading:
@@ -197,27 +224,28 @@ def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
     """Return the candidates that the model makes, and not only talks about."""
     if candidates and (invented := text.find("\nObservation:", candidates[0].end)) > 0:
         candidates = [each for each in candidates if each.start < invented]
-    alone, inline, in_example = list[_Found](), list[_Found](), False
+    musings = [found.span() for found in islice(_MUSING.finditer(text), _MOST_TRIES)]
+    candidates = [c for c in candidates if not any(a < c.start < b for a, b in musings)]
+    groups, inline = list[_Group](), list[_Found]()
     ends = [0, *(each.end for each in candidates)]
     starts = [*(each.start for each in candidates[1:]), len(text)]
     for each, since, until in zip(candidates, ends, starts, strict=False):
         lead, tail = text[since : each.start], text[each.end : until].partition("\n")[0]
-        before = lead[-300:].rpartition("\n")[2]
+        label = _LABEL.search(lead[-300:].rpartition("\n")[2])
         follows_inline = bool(inline) and inline[-1].end == since and "\n" not in lead
-        is_last_on_line = _LINE_END.fullmatch(tail) and not follows_inline
-        if each.is_block or (_LABEL.search(before) and is_last_on_line):
-            intro = lead.rstrip(" \n`*-").removesuffix("1.").rstrip()
-            if re.search(r"(^|\n)\W*(or|alternatively|option \w+)\W*$", intro, re.I):
-                return []
-            is_labelled = re.search(r"\baction\W*$", intro[-20:], re.I)
-            is_mention = intro.endswith(":") and not is_labelled and _EXAMPLE.search(_clause(intro))
-            # It holds for the rest of a list, too.
-            in_example = bool(is_mention) or (in_example and not re.search(r"[^\W\d]", lead))
-            if not (in_example or lead.endswith("<tool_call>")):  # a tag that was quoted
-                alone.append(each)
-        else:
+        if not (each.is_block or (label and _LINE_END.fullmatch(tail) and not follows_inline)):
             inline.append(each)
-    if alone or len(inline) != 1:
+        elif not lead.endswith("<tool_call>"):  # a tag that was quoted
+            named = re.sub(r"[^a-z<]", "", label[0].lower()) if label else ""
+            form = each.is_block, text[each.start] in "[{", named
+            if groups and groups[-1].form[:2] == form[:2] and not re.search(r"[^\W\d]", lead):
+                groups[-1].found.append(each)
+            else:
+                intro = lead.rstrip(" \n`*-").removesuffix("1.").rstrip()
+                groups.append(_Group(intro[-300:], form, [each]))
+    if any(re.search(r"(^|\n)\W*(or|alternatively|option \w+)\W*$", g.intro, re.I) for g in groups):
+        return []
+    if (alone := _chosen(groups)) or len(inline) != 1:
         return alone
     start, end = inline[0][:2]
     lead = _clause(text[:start])
@@ -226,6 +254,31 @@ def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
     is_bare_json = text[start] in "[{" and not is_quoted(text, start, end)
     is_question = text[end:].lstrip("` ").startswith("?")
     return inline if (is_bare_json or _INTENT.search(lead)) and not is_question else []
+
+
+def _chosen(groups: list[_Group]) -> list[_Found]:
+    """Return the calls to make, of those that stand by themselves."""
+    groups = [group for group in groups if not _is_mention(group.intro)]
+    groups = [group for group in groups if not _ASIDE.fullmatch(_clause(group.intro))] or groups
+    kept = groups[:1]
+    for group in groups[1:]:
+        before, now = ([c for each in g.found for c in each.calls] for g in (kept[-1], group))
+        if _LATER.search(group.intro):
+            break
+        is_restated = kept[-1].form != group.form and before[: len(now)] == now
+        is_replaced = "instead" in group.intro.lower() and before[-1].name == now[0].name
+        if is_restated or is_replaced or _TAKEN_BACK.search(group.intro):
+            kept.pop()
+        kept.append(group)
+    return [each for group in kept for each in group.found]
+
+
+def _is_mention(intro: str) -> bool:
+    """Return whether these words bring in an example, or a call that was made before."""
+    if not intro.endswith(":"):
+        return False
+    is_labelled = re.search(r"\baction\W*$", intro[-20:], re.I)
+    return bool(_PAST.search(intro) or (not is_labelled and _EXAMPLE.search(_clause(intro))))
 
 
 def _clause(lead: str) -> str:

@@ -73,6 +73,30 @@ FORMS = {
     '{"action": {"go_back": null}}': [("go_back", {})],
     "scroll(0, -300)": [("scroll", {"delta_x": 0, "delta_y": -300})],
     '{"action": {"clik": {"bid": "2"}}}': [("clik", {"bid": "2"})],
+    '{"observation": "o", "action": "click", "bid": "2", "explanation": "e"}': [CLICK],
+    f'{{"action": "fill", "bid": "1", "args": {{"value": {VALUE}}}}}': [FILL],
+    f'{{"action": "fill", "bid": "1", "input": {VALUE}}}': [FILL],
+    'I would like to see the price:\nclick("2")': [CLICK],
+    'The link is called Delivery:\nclick("2")': [CLICK],
+    # Calls that are recalled, planned, taken back or written twice.
+    'Previous action: go_back()\nAction: click("2")': [CLICK],
+    'Last action: go_back()\nIt failed.\nNext action: click("2")': [CLICK],
+    'Done so far:\n1. click("7")\n2. go_back()\n\nAction: click("2")': [CLICK],
+    'The previous action was:\n```\ngo_back()\n```\nNow:\n```\nclick("2")\n```': [CLICK],
+    'Plan:\n1. click("2")\n2. go_back()\n\nAction: click("2")': [CLICK],
+    'Action: click("2")\nAfter that, the next step will be:\ngo_back()': [CLICK],
+    '{"go_back": {}}\n\nWait, that is the ad.\n{"click": {"bid": "2"}}': [CLICK],
+    'click("7")\nLet me do this instead:\nclick("2")': [CLICK],
+    'I open it.\nclick("2")\n\n```json\n{"action": {"click": {"bid": "2"}}}\n```': [CLICK],
+    'Action: click("2")\n<action>click("2")</action>': [CLICK],
+    '<thinking>\ngo_back()\nis of no use.\n</thinking>\nclick("2")': [CLICK],
+    # And those that are all meant.
+    'click("2")\nclick("2")': [CLICK, CLICK],
+    'Action: click("2")\nAction: click("2")': [CLICK, CLICK],
+    f'First:\n```\nfill("1", {VALUE})\n```\nThen:\n```\nclick("2")\n```': [FILL, CLICK],
+    f'fill("1", {VALUE})\nActually, I must also send it.\nclick("2")': [FILL, CLICK],
+    f'The last name:\nfill("1", {VALUE})\nA click instead:\nclick("2")': [FILL, CLICK],
+    f'Plan:\n1. fill("1", {VALUE})\n2. click("2")': [FILL, CLICK],
 }
 
 
@@ -95,6 +119,7 @@ def test_a_call_is_read_in_any_usual_form(text):
         "click('2') opens the page.",
         '```python\ndef click(bid): ...\nclick("2")\n```',
         "click(button)",
+        "Previous action: click('2')\nThe price is 3.",
         '{"click": 3}',
         '{"scroll": {"top": 3}}',
         "These are the calls that I made:\n- click('2')\n- go_back()",
@@ -114,6 +139,7 @@ def test_a_mention_is_not_a_call(text):
 def test_the_thought_is_what_stands_beside_the_calls():
     assert read('{"thought": "It costs 3.", "action": "go_back"}')[0] == "It costs 3."
     assert read("Thought: It costs 3.\nAction: go_back()")[0] == "It costs 3."
+    assert read('{"memory": "It costs 3.", "go_back": {}}')[0] == "It costs 3."
     native = [tool_call("click", {"bid": 2, "value": None}, 0)]
     assert read("It costs 3.", tool_calls=native) == ("It costs 3.", [CLICK])
 
