@@ -1,4 +1,7 @@
-"""Read a model's reply: our JSON, or a call such as `text_input(text="02139", uid="a1")`."""
+"""Read a model's reply: our JSON, or a call such as `text_input(text="02139", uid="a1")`.
+
+The checkpoints' calls are not valid code, so they are read here. Other forms go to `read_calls`.
+"""
 
 import json
 import re
@@ -6,7 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from pipeline.agents.browser.turn_io.budget import shorten
+from pipeline.agents.schemas import TEXT, object_schema
+from pipeline.engines.tool_reader import read_calls
 from pipeline.errors import RowError
+from pipeline.records.reply import Choice
 from pipeline.records.row import Record
 
 # WebLlama's clients expect the spelling "textinput".
@@ -19,6 +25,10 @@ ARGUMENTS = {
     "scroll": ("x", "y"),
     "say": ("utterance",),
 }
+_TOOLS = [
+    {"function": {"name": intent, "parameters": object_schema(dict.fromkeys(names, TEXT))}}
+    for intent, names in ARGUMENTS.items()
+]
 _CALL = re.compile(rf"\b(action|text_input|{'|'.join(ARGUMENTS)})\(", re.IGNORECASE)
 _NAME = re.compile(r"[\s,]*([\w-]+)\s*=\s*")
 _AFTER_VALUE = re.compile(r"\s*+(,\s*[\w-]+\s*=|,?\s*\)|$)")
@@ -41,6 +51,9 @@ def parse_action(reply: str) -> tuple[str, Record]:
     try:
         return _complete(_from_json(reply) or _from_call(reply))
     except ValueError as error:
+        with suppress(ValueError):
+            (call,) = read_calls(Choice(reply), _TOOLS).calls
+            return _complete(call.arguments | {"intent": call.name})
         quoted = json.dumps(shorten(reply, 200), ensure_ascii=False)
         raise NoAction(f"the model's reply is no action, since {error}: {quoted}") from None
 

@@ -67,6 +67,13 @@ def test_values_that_webllama_changes_come_through(reply, name, value):
         ('```json\n{"intent": "click", "uid": 51}\n```', ("click", "51")),
         ('{"action": {"intent": "say", "utterance": "click(uid=1)"}}', ("say", "click(uid=1)")),
         ("scroll(y=120.4)", ("scroll", 120)),
+        ('It is this one: {"action": {"intent": "click", "uid": "a1"}} Done.', ("click", "a1")),
+        (
+            '{"action": "text_input", "uid": "a1", "text": "02139", "url": null}',
+            ("textinput", "a1"),
+        ),
+        ('Action: click("051")', ("click", "051")),
+        ("scroll(0, 300)", ("scroll", 300)),
     ],
 )
 def test_other_forms(reply, action):
