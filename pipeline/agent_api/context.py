@@ -89,15 +89,19 @@ class AgentContext:
 
     async def tools(self, given: Iterable[Tool | ToolSpec | Record]) -> list[ToolSpec]:
         """Return the tools for `run_loop` that functions and `{"mcp": SERVER}` stand for."""
-        specs = list[ToolSpec]()
+        specs, from_servers = list[ToolSpec](), list[str]()
         for each in given:
             if isinstance(each, dict) and is_mcp(each):
                 with self._limits.waiting():
-                    specs += map(self.tool, await self._clients().tools(read_server(each)))
+                    remote = await self._clients().tools(read_server(each))
+                specs += map(self.tool, remote)
+                from_servers += [tool.function["name"] for tool in remote]
             elif isinstance(each, dict):
                 raise RowError('tools takes functions and {"mcp": SERVER}, not definitions.')
             else:
                 specs.append(each if isinstance(each, ToolSpec) else self.tool(each))
+        if twice := [name for name in from_servers if sum(s.name == name for s in specs) > 1]:
+            raise RowError(f'two tools have the name "{twice[0]}". Pick one with `only`.')
         return list({spec.name: spec for spec in specs}.values())
 
     def _clients(self) -> McpClients:

@@ -68,6 +68,8 @@ def test_an_agent_and_a_step_share_the_calls_to_a_url(project, server):
             project.run()
             assert project.responses() == project.responses("same") == ["It is: 3 euros"]
             assert noted(project) == ["tea"]
+            agent(project, source.replace("tools=[", f"tools=[{entry}, "))
+            assert 'two tools have the name "price"' in project.run(code=3)
             project.task(STEP % (entry | {"only": "prize"}))
             assert 'no tool "prize". It has: price' in project.cli("check", "task.yaml", code=2)
         finally:
