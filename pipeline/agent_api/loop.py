@@ -25,7 +25,7 @@ class ToolResult(NamedTuple):
     ends: bool = False  # the episode, with `text` as its answer
     had_effect: bool = True  # exports don't teach a step in which no call had one
     skips_rest: bool = False  # the reply's later calls are not made
-    failed: bool = False
+    failed: bool = False  # nor one in which any call failed
 
     @classmethod
     def error(cls, why: object) -> "ToolResult":
@@ -90,7 +90,13 @@ class LoopStep:
     @property
     def had_effect(self) -> bool:
         """Whether the reply was an answer that was taken, or any of its calls did something."""
-        return not self.error and (not self.calls or any(r.had_effect for r in self.results))
+        did_something = any(result.had_effect or result.ends for result in self.results)
+        return not self.error and (not self.calls or did_something)
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether an export should teach the reply: it had an effect, and no call of it failed."""
+        return self.had_effect and not any(result.failed for result in self.results)
 
 
 class Outcome(NamedTuple):
@@ -111,12 +117,14 @@ async def run_loop(
     *,
     check: Callable[[str], str | None] | None = None,
     needs_call: bool = False,
+    stops_at_error: bool = False,
     max_steps: int | None = None,
 ) -> Outcome:
     """Make the calls that the policy asks for, until it answers or a tool ends the episode.
 
     `check` returns what is wrong with an answer. That is sent back once, and then raises Drop.
-    With `needs_call`, a reply without a call is no answer but a wasted step.
+    With `needs_call`, a reply without a call is no answer but a wasted step. With
+    `stops_at_error`, a reply's calls after one that failed are not made.
     """
     steps, was_refused = list[LoopStep](), False
     while max_steps is None or len(steps) < max_steps:
@@ -127,13 +135,16 @@ async def run_loop(
             step.error = "it was too long" if step.is_cut else f"it has no call of {names}"
         answer = None if step.calls or step.error else step.text
         for call in step.calls:
-            is_over = any(result.ends or result.skips_rest for result in step.results)
+            is_over = any(
+                result.ends or result.skips_rest or (stops_at_error and result.failed)
+                for result in step.results
+            )
             step.results.append(_NOT_RUN if is_over else await call_tool(call, tools))
             if step.results[-1].ends:
                 answer = step.results[-1].text
         if answer is not None and check:
             step.error = check(answer)
-        if not step.had_effect and (answer is None or step.error):
+        if not step.is_taught:
             step.record["had_effect"] = False
         if answer is None:
             continue

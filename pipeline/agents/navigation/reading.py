@@ -53,9 +53,10 @@ class Walk:
 
         self.entered.update(self.path)
         policy = context.policy(prompt, schema=lambda: self._schema(tools))
-        return (
-            await run_loop(policy, tools, needs_call=True, max_steps=max_steps)
-        ).ending == "tool"
+        outcome = await run_loop(
+            policy, tools, needs_call=True, stops_at_error=True, max_steps=max_steps
+        )
+        return outcome.ending == "tool"
 
     async def open(self, link: str) -> None:
         """follow a link of this page, by its title"""

@@ -181,7 +181,7 @@ def _stored(step: LoopStep) -> list[Record]:
     asked = Turn("assistant", step.text, step.reasoning, step.native_calls).stored()
     results = zip(step.native_calls, step.results, strict=False)  # fewer, if the row ended there
     return [
-        asked if step.had_effect else asked | {"weight": 0},
+        asked if step.is_taught else asked | {"weight": 0},
         *(Turn("tool", result.text, call_id=call["id"]).stored() for call, result in results),
     ]
 

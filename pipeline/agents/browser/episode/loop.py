@@ -150,7 +150,8 @@ class _Recorder:
         return step
 
     async def act(self, name: str, /, **args: Any) -> ToolResult:
-        episode, session, url = self.episode, self.session, self.session.page["url"]
+        episode, session = self.episode, self.session
+        place = session.page["url"], session.document  # a form may load the same URL again
         self._add(outcome := await session.act(action(name, **args)))
         if session.ended:
             episode["ending"], episode["answer"] = session.ended
@@ -158,8 +159,10 @@ class _Recorder:
             episode["ending"] = "finished"
         await self.look()
         # The reply's later calls were written for a page that is gone, or on a false hope.
-        is_stale = outcome["error"] or session.tabs.prompt or session.page["url"] != url
-        return ToolResult("", bool(episode["ending"]), had_effect(outcome), bool(is_stale))
+        failed = bool(outcome["error"])
+        has_moved = (session.page["url"], session.document) != place
+        is_stale = failed or has_moved or bool(session.tabs.prompt)
+        return ToolResult("", bool(episode["ending"]), had_effect(outcome), is_stale, failed)
 
     def _add(self, outcome: Outcome) -> None:
         page, thought, self.thought = self.episode["page"], self.thought, ""

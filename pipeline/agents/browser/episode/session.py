@@ -58,6 +58,7 @@ class Session:
 
     page: Page  # as of the latest `observe`, which every `act` ends with
     tree: Tree  # of the whole page
+    document: float  # when the front tab's was loaded. Element ids hold within one document
     visible: list[str]  # the ids in page["tree"], which a long page crops
 
     def __init__(
@@ -72,7 +73,7 @@ class Session:
         self.actions = BUILT_IN | {spec.name: spec for spec in added}
         self.ended: tuple[Ending, str] | None = None  # by send_msg_to_user or report_infeasible
         self.searches = Counter[tuple[str, str]]()  # of find_in_page, by URL and text
-        self.tree = Tree([], {}, {})
+        self.tree, self.document = Tree([], {}, {}), 0
         self._ids: dict[float, dict[str, str]] = {}
         self._uids: set[str] = set()
         self._state: object = None
@@ -193,7 +194,8 @@ class Session:
         marked = [frame for frame, fact in zip(frames, facts, strict=True) if fact["hints"]]
         await asyncio.gather(*(frame.evaluate(dom.UNMARK) for frame in marked))
         hints = {key: hint for fact in facts for key, hint in fact["hints"].items()}
-        self.tree = Tree(hide(nodes), hide(hints), self._ids.setdefault(facts[0]["born"], {}))
+        self.document = facts[0]["born"]
+        self.tree = Tree(hide(nodes), hide(hints), self._ids.setdefault(self.document, {}))
         text, self.visible = self.tree.window(self.settings.max_chars)
         self.page = {"url": hide(page.url), "title": hide(await page.title())[:200], "tree": text}
         if len(self.tabs.pages) > 1:

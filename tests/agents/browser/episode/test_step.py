@@ -141,6 +141,7 @@ def test_several_actions_in_a_reply_stop_at_a_mistake_or_another_page(project, s
         'fill("6", "Assam")\nclick()',
         'fill("6", "Assam")\nclick("99")\nclick("7")',
         'click("4")\nclick("2")',
+        'goto("delivery.html")\nclick("2")',  # the same URL, with ids that may have moved
         'hover("5")\nsend_msg_to_user("Done")',
     ]
     server.script = lambda call: replies.pop(0)
@@ -149,7 +150,7 @@ def test_several_actions_in_a_reply_stop_at_a_mistake_or_another_page(project, s
     [episode] = project.column("browse_post", "episode")
     assert [(step["action"]["name"], bool(step["error"])) for step in episode["steps"]] == [
         *[("click", True), ("fill", False), ("click", True), ("click", False)],
-        *[("hover", False), ("send_msg_to_user", False)],
+        *[("goto", False), ("hover", False), ("send_msg_to_user", False)],
     ]
     assert episode["page"]["url"] == "http://demo.test/delivery.html"
 

@@ -49,7 +49,7 @@ def test_a_long_page_is_read_in_parts_and_only_a_stop_counts(project, server):
     replies = {
         "a": ["open('Coast')\nopen('Tower')", "read_on()", "read_on()", "stop()"],
         "b": ["open('Coast')\nopen('Tower')", "find('LIGHTHOUSE  keeper')", "back()", "stop()"],
-        "c": ["open('Tower')", "open('Coast')\nopen('Tower')", "open('x')", "read_on()"],
+        "c": ["open('Tower')", "open('Coast')\nopen('Tower')", "open('x')\nstop()", "read_on()"],
     }
     queries = {QUERY[:-n]: own for n, own in enumerate(replies.values(), 1)}
     project.rows(*({"query": query} for query in queries))
