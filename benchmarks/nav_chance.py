@@ -1,10 +1,11 @@
-"""Score policies that know nothing on `agent: navigate`: a prompt with no hints gives them none."""
+"""Score scripts on `agent: navigate`: without hints, only one that reads the prompt gets far."""
 
 import argparse
 import asyncio
 import json
 import random
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,7 +43,34 @@ class Blind:
         return Reply([Choice(json.dumps({"action": action}))])
 
 
-async def score(args: argparse.Namespace, mode: str, engine: Blind) -> str:
+class Reader:
+    """An engine for `read` that opens the link whose title is most in the text, and searches it."""
+
+    async def complete(self, request: Request) -> Reply:
+        """Reply from the prompt alone."""
+        head, _, page = request.messages[-1]["content"].partition("Your path: ")
+        text = re.search(r"The text to find: (.*)", head)[1]
+        links = re.findall(r"^- (.*)", page.rpartition("Its links:")[2], re.M)
+        links = [link for link in links if f"open({link})" not in head]
+        if head.rstrip().endswith("Found.") or "open 0 more" in page or not links:
+            return Reply([Choice("stop()")])
+        counts = Counter(_words(text))
+
+        def overlap(link: str) -> float:
+            words = _words(link.removeprefix("Category:")) or [""]
+            found = [counts[word] for word in words]
+            return sum(found) * (sum(map(bool, found)) / len(words)) ** 2
+
+        start = " ".join(text.split()[:8])
+        return Reply([Choice(f"open({max(links, key=overlap)!r})\nfind({start!r})")])
+
+
+def _words(text: str) -> list[str]:
+    """Short words say little, and five letters stand for a word's stem."""
+    return [word[:5] for word in re.findall(r"\w{4,}", text.lower())]
+
+
+async def score(args: argparse.Namespace, mode: str, engine: Blind | Reader) -> str:
     """Return the shares of walks that end on the query's page, and that pass it."""
     keys = {"prompt": "{q}", "agent": "navigate", "agent_args": {"site": str(args.work)}}
     task = one_step_task("walk", keys | {"max_turns": 99}, {"model": "m"}, [{"q": "q"}], args.work)
@@ -67,6 +95,7 @@ def main() -> None:
     if not (args.work / "wiki.hdf5").exists():
         build(Options(args.source, args.root, args.work, hops=(4,)))
     print("| mode | policy | queries | ends on the page | passes it |\n|---|---|---|---|---|")
+    print(f"| `read` | reader | {asyncio.run(score(args, 'read', Reader()))} |", flush=True)
     for mode in ("read", "ranked"):
         for name, pick in ("first link", lambda x: x[0]), ("random link", random.Random(0).choice):
             print(
