@@ -1,5 +1,6 @@
 """Add a row to a training file, in one of the formats that trainers read."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -12,6 +13,7 @@ from pipeline.records.chat.write import Style, as_messages, as_sharegpt
 from pipeline.records.dataset_info import DATASET_INFO, llama_factory_entry
 from pipeline.records.folder import MEDIA_FOLDER
 from pipeline.records.pdf import PdfError, save_page, split_page
+from pipeline.records.readers.entries import warn_once
 from pipeline.records.remote import StorageError, remote_places
 from pipeline.records.row import MEDIA, Record, Row
 
@@ -28,6 +30,12 @@ class Export(NamedTuple):
         """Write the formats `messages`, `sharegpt` and `llava`."""
         turns, tools = chat.turns, chat.tools
         _check_answers(turns)
+        # OpenAI's fine-tuning, which alone takes arguments as text, obeys the mark.
+        if self.style.arguments_as != "text" and any(turn.weight == 0 for turn in turns):
+            warn_once(
+                f"{self.file} has replies that are not to be learnt, such as failed calls. They "
+                "are marked `weight: 0`, which TRL ignores. For TRL, use `format: completion`."
+            )
         line: Record
         if self.format == "messages":
             line = {"messages": as_messages(turns, self._style(turns))}
@@ -40,6 +48,19 @@ class Export(NamedTuple):
         line |= self._media(row, turns)
         entry = llama_factory_entry(line, has_calls=any(turn.calls for turn in turns))
         self._write(row, _joined(line, columns), turns, entry)
+
+    def completions(self, row: Row, chat: Chat, columns: Record) -> None:
+        """Write `{prompt, completion}` for each reply that is not marked with a weight of 0."""
+        _check_answers(chat.turns)
+        taught = [n for n, t in enumerate(chat.turns) if t.role == "assistant" and t.weight != 0]
+        if not taught:
+            raise Drop("every answer has a weight of 0")
+        for at in taught:
+            turns = [replace(turn, weight=None) for turn in chat.turns[: at + 1]]
+            *prompt, reply = as_messages(turns, self._style(turns))
+            line: Record = {"prompt": prompt, "completion": [reply]}
+            line |= _tools(chat) | self._media(row, turns)
+            self._write(row, _joined(line, columns), turns)
 
     def preference(
         self, row: Row, prompt: Chat, chosen: list[Turn], rejected: list[Turn], columns: Record

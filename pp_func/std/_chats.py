@@ -1,6 +1,7 @@
 """What `std.export` takes from a row: the question, the answer, or a pair of answers."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -19,7 +20,7 @@ from pipeline.task.names import read_field
 _NOT_TEXT = "the prompt and the response to export must be text. Name their fields."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """A row, and the arguments of `std.export` that say where its conversation is."""
 
@@ -29,6 +30,9 @@ class Source:
     system: str | None
     tools: str | None
     media: dict[str, str]  # by kind, the field that was named
+
+    def __post_init__(self) -> None:
+        self.chat = self.chat and _unambiguous(self.row, self.chat)
 
     @property
     def agent_step(self) -> str | None:
@@ -199,6 +203,22 @@ def _label_text(value: Any, entries: list[Record]) -> Any:
         if "probabilities" in entry and repr(entry.get("parsed")) == repr(value):
             return entry["response"]
     return value
+
+
+def _unambiguous(row: Row, name: str) -> str:
+    """Return the name in `chat`, made plain if both a field and a step with a reply have it."""
+    entry = row_chats.entries(row).get(name)
+    if not entry or name not in row.user_data or entry.get("appended_to") == name:
+        return name
+    turns = list[Turn]()
+    with suppress(RowError):
+        turns = row_chats.field_chat(row, name).turns
+    if turns:
+        raise TaskMistake(
+            f'both the field and the step "{name}" hold a conversation. '
+            f"Write chat: user_data.{name} or chat: history.{name}."
+        )
+    return f"history.{name}"
 
 
 def _are_same(row: Row, own: list[Any], sent: list[Any]) -> bool:

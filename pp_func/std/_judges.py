@@ -21,7 +21,7 @@ def judge_as_answer(steps: Sequence[Step], arguments: Mapping[str, Any]) -> Iter
     """Yield a warning if no argument names the answer, and the latest reply may be none."""
     kind = arguments.get("format") or ("columns" if arguments.get("columns") else "messages")
     is_named = any(map(arguments.get, ("response", "chat", "chosen")))
-    if is_named or kind not in ("messages", "sharegpt", "llava"):
+    if is_named or kind not in ("messages", "completion", "sharegpt", "llava"):
         return
     question = parse_name(arguments.get("prompt", "instruction")).root
     replying = [step for step in steps if step.has_reply]

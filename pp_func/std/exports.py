@@ -26,7 +26,9 @@ def export(
     file: Annotated[
         str, Field(pattern=r"^[^./][^/]*\.(jsonl|parquet)$"), OutputFile
     ] = "train.jsonl",
-    format: Literal["preference", "prompt", "messages", "sharegpt", "llava", "columns"]
+    format: Literal[
+        "completion", "preference", "prompt", "messages", "sharegpt", "llava", "columns"
+    ]
     | None = None,
     prompt: Annotated[str, FieldName] = "instruction",
     response: Annotated[str | None, FieldName] = None,
@@ -60,7 +62,8 @@ def export(
         videos: The field with the videos.
         audios: The field with the sounds.
         chat: A field with a conversation, or a step, an agent's too: all its turns, calls and
-            results.
+            results. If both have the name and a conversation, write `user_data.NAME` or
+            `history.NAME`.
         tools: The field with the tool definitions. Default: those that the conversation was held
             with.
         chosen: The field or step with the better answer: a text or a list of messages.
@@ -71,7 +74,8 @@ def export(
         test_share: The share of input rows that go to `test.jsonl`; for `NAME.jsonl`, to
             `NAME_test.jsonl`.
         media_as: `markers` writes `<image>` in the text, as LLaMA-Factory wants; `parts` writes
-            `{"type": "image"}`, as TRL does. Default: `parts` for `preference` and `prompt`.
+            `{"type": "image"}`, as TRL does. Default: `parts` for `completion`, `preference` and
+            `prompt`.
         arguments_as: A tool call's arguments as an `object`, which chat templates want, or as the
             `text` that OpenAI's fine-tuning takes.
     """
@@ -82,9 +86,10 @@ def export(
     media = {medium: name for medium, name in fields.items() if name}
     source = Source(row, chat, prompt, system, tools, media)
     if source.agent_step:  # by default, all that its model saw and said, in TRL's form
-        reasoning = reasoning or ("field" if kind == "messages" else "think")
+        reasoning = reasoning or ("field" if kind in ("messages", "completion") else "think")
         media_as = media_as or ("parts" if kind == "messages" else None)
-    media_as = media_as or ("parts" if kind in ("preference", "prompt") else "markers")
+    is_for_trl = kind in ("completion", "preference", "prompt")
+    media_as = media_as or ("parts" if is_for_trl else "markers")
     target = Export(file, kind, Style(reasoning, media_as, arguments_as), _is_test(row, test_share))
     values = _columns(row, columns, media) if columns or kind == "columns" else {}
     if kind == "columns":
@@ -97,8 +102,9 @@ def export(
     elif kind == "prompt":
         target.prompt(row, source.question(), values)
     else:
+        write = target.completions if kind == "completion" else target.conversation
         for conversation in source.conversations(response):
-            target.conversation(row, conversation, values)
+            write(row, conversation, values)
 
 
 def _format(format: str | None, chat: object, columns: object, pair: object) -> str:

@@ -39,7 +39,13 @@ def test_an_episode_gives_a_line_for_each_reply_that_had_an_effect(project, serv
     url = f"data:image/png;base64,{base64.b64encode(picture).decode()}"
     agent(project, EPISODE.replace("IMAGE", url), EXPORT)
     project.rows("a")
-    replies = ["Up.\nmove('2')\nmove(-1)\nmove(3)", "Hm.", "move(0)", "move(9)", "stop(text=7)"]
+    replies = [
+        "Up.\nmove('2')\nmove(-1)\nmove(3)",
+        "Hm.",
+        "move(0)",
+        "move(1)\nmove(9)",
+        "stop(text=7)",
+    ]
 
     def script(call):
         if "response_format" in call.body:
@@ -50,12 +56,12 @@ def test_an_episode_gives_a_line_for_each_reply_that_had_an_effect(project, serv
 
     server.script = script
     project.run()
-    assert project.responses() == ["7 1"]
+    assert project.responses() == ["7 2"]
     lines = project.read("train")
     said = [
         (m["content"][-1]["text"], m.get("reasoning_content")) for x in lines for m in x["messages"]
     ]
-    last = "4 at 1 ['Up.', 'Hm.', '', '']"
+    last = "4 at 2 ['Up.', 'Hm.', '', '']"
     assert said == [("0 at 0 []", None), (replies[0], "r0"), (last, None), (replies[4], "r4")]
 
     loaded = datasets.Dataset.from_json(str(project.out / "train.jsonl"), cache_dir=project.path)
@@ -70,7 +76,7 @@ def test_an_episode_gives_a_line_for_each_reply_that_had_an_effect(project, serv
         file.unlink()
     project.run()
     assert (project.files(), len(server.calls)) == (before, asked)
-    assert len((project.path / "calls.txt").read_text().split()) == 3
+    assert len((project.path / "calls.txt").read_text().split()) == 4
 
 
 def test_a_bad_answer_is_sent_back_once_and_is_not_taught(project, server):
@@ -93,7 +99,7 @@ def test_a_bad_answer_is_sent_back_once_and_is_not_taught(project, server):
         return "X [1]" if is_mended else "Unsure."
 
     server.script = script
-    project.run()
+    assert "marked `weight: 0`, which TRL ignores" in " ".join(project.run().split())
     assert len(server.calls) == 6 and {"X", "Y"} <= set(server.prompts)
     assert "it cites nothing" in json.dumps(project.read("ask_dropped"))
     (line,) = project.read("train")
@@ -106,6 +112,30 @@ def test_a_bad_answer_is_sent_back_once_and_is_not_taught(project, server):
         ("assistant", "X [1]", None),
     ]
     assert line["messages"][1]["tool_calls"][0]["function"]["arguments"] == {"word": "x"}
+
+    agent(project, source, EXPORT.replace("chat: ask", "chat: ask, format: completion"))
+    assert "weight" not in project.run() and len(server.calls) == 6
+    said = [{k: v for k, v in m.items() if k != "weight"} for m in line["messages"]]
+    assert project.read("train") == [
+        {"prompt": said[:at], "completion": [said[at]], "tools": line["tools"]} for at in (1, 5)
+    ]
+    assert all(map(data_utils.is_conversational, project.read("train")))
+
+
+def test_a_field_with_the_name_of_the_step_is_not_exported_in_its_place(project, server):
+    source = """
+        async def agent(task, context):
+            context.row.user_data["ask"] = context.row.user_data["later"]
+            return await context.chat(task)
+    """
+    agent(project, source, EXPORT)
+    server.script = lambda call: "said"
+    project.rows({"q": "a", "later": "text"}, {"q": "b", "later": None})
+    project.run()
+    assert [line["messages"][-1]["content"] for line in project.read("train")] == ["said"] * 2
+    other = [{"role": "user", "content": "x"}, {"role": "assistant", "content": "y"}]
+    project.rows({"q": "a", "later": other})
+    assert "or chat: history.ask" in " ".join(project.run(code=3).split())
 
 
 def test_a_step_with_tools_and_a_chat_with_a_schema_read_the_same_forms(project, server):
