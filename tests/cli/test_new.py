@@ -1,11 +1,14 @@
 """`stepmill new NAME --from RECIPE`, and the commands that it says to run next."""
 
 import shlex
+import tomllib
 
 import pytest
 
 from pipeline.task.load import shipped_tasks
+from pipeline.task.new import SAMPLES
 from tests.support.browser import need_chromium, serve
+from tests.support.project import REPO
 from tests.tasks.script import calls, script
 
 
@@ -52,6 +55,13 @@ def test_edits_change_the_copy_alone_and_nothing_is_overwritten(project, server)
     assert not (project.path / "mine.yaml").exists()
     assert 'Did you mean "oasis"?' in project.cli("new", "other", "--from", "oasys", code=2)
     assert "would hide" in project.cli("new", "verify", code=2)
+
+
+def test_the_wheel_holds_every_sample():
+    settings = tomllib.loads((REPO / "pyproject.toml").read_text())
+    included = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    for file in {file for sample in SAMPLES.values() for file in sample.files}:
+        assert included[f"examples/{file}"] == f"pipeline/examples/{file}"
 
 
 def test_the_help_lists_each_command_under_a_purpose(project):
