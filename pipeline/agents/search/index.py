@@ -23,10 +23,10 @@ APPLICATION_ID = 0x53544D51  # "STMQ"
 SECTION_BITS = 20  # a section's rowid is its document's id, then its own number
 BUSY_SECONDS = 30
 _FEWEST_SCORED, _MOST_SCORED = 2000, 6000
-_CANDIDATES = 40  # sections, whose passages are then compared
-_IDENTIFIER = 2  # a name such as work_mem counts as this many words
+_CANDIDATES = 100  # sections, whose passages are then compared
+_IDENTIFIER = 1.4  # a name such as work_mem counts as this many words
 _PAIR = 0.4  # added for two of the query's words standing close
-_BM25, _COSINE = 0.4, 2.0  # what the whole section adds to each passage's score
+_BM25, _COSINE = 0.3, 2.0  # what the whole section adds to each passage's score
 
 SCHEMA = (
     "CREATE TABLE documents (id INTEGER PRIMARY KEY, digest BLOB UNIQUE, title TEXT, url TEXT)",
@@ -93,10 +93,7 @@ class Index:
             counts = {term: db.execute(_COUNT, [term]).fetchone()[0] for term in words}
             (total,) = db.execute("SELECT count(*) FROM sections_docsize").fetchone()
             weights = _weights(counts, total)
-            bm25: dict[int, float] = {}
-            # Several common words could crowd out the sections with the one that matters most.
-            for needed in (_rarest(counts), max(words, key=weights.__getitem__)):
-                bm25 |= db.execute(_RANKED, [" OR ".join(weights), needed, most])
+            bm25 = dict(db.execute(_RANKED, [" OR ".join(weights), _rarest(counts), most]))
             _, embedder = _state(db)
             cosines = vectors.nearest(db, embedder, query, bm25, most) if embedder else {}
             found = {number: _located(db, number) for number in bm25 | cosines}
@@ -138,10 +135,13 @@ def _located(db: sqlite3.Connection, section: int) -> tuple[str, str, Section]:
 
 
 def _weights(counts: dict[str, int], total: int) -> Weights:
-    """Weigh the query's words by rarity, to 1 in all, and add their pairs at a lower weight."""
+    """Weigh the query's words by rarity, to 1 in all, and add their pairs at a lower weight.
+
+    The square root keeps a word that is rare by chance, such as "often", from deciding alone.
+    """
     rarity = {
-        term: math.log(1 + total / count) * (_IDENTIFIER if "_" in term else 1) if count else 0
-        for term, count in counts.items()
+        term: math.sqrt(math.log(1 + total / n)) * (_IDENTIFIER if "_" in term else 1) if n else 0
+        for term, n in counts.items()
     }
     weights = {term: value / (sum(rarity.values()) or 1) for term, value in rarity.items()}
     return weights | {

@@ -15,9 +15,8 @@ _SENTENCE = re.compile(r"(?<=[.!?] )|(?<=[。！？])|(?<=[^:]\n)")  # a colon l
 # A query's words weigh 1 in all. The rest are shares of a term's weight, or of a score.
 _OTHER_FORM = 0.6  # for a word with another ending, or inside an identifier
 _OTHER_NAME = 0.3  # for work_mem in maintenance_work_mem
-_IN_TITLE = 0.7  # if only the title or an outer heading has the term
 _IN_SENTENCE = 0.5  # added for the terms that meet in one sentence
-_IN_HEADING = 0.6  # added for those in the section's own heading
+_IN_HEADING = 0.45  # added for those in the section's own heading
 _LATE = 0.3  # lost by a sentence at a passage's end, since what follows it is cut off
 _AT_START = 0.05  # added for a section's opening
 _OWN = 0.3  # of a later passage's score. The rest is from the one before, which it may answer
@@ -32,16 +31,16 @@ class PassageRanker:
         self._size = size
         self._sentences = {section: _sentences(section.text, size * 3 // 4) for _, section in found}
         texts = {part for parts in self._sentences.values() for part in parts}
-        texts |= {name for title, part in found for name in (title, part.heading, _inner(part))}
+        for title, section in found:
+            texts |= {title, section.heading, _own_heading(title, section)}
         self._held = _terms_in(list(texts), weights)
 
     def passages(self, title: str, section: Section) -> Iterator[tuple[str, float]]:
         """Yield the section's best passage, then those that follow it, with their scores."""
-        parts, heading, held = self._sentences[section], _inner(section), self._held
-        label = f"{clip(heading, self._size // 4)}\n" if heading not in ("", title) else ""
+        parts, heading, held = self._sentences[section], _own_heading(title, section), self._held
+        label = f"{clip(heading, self._size // 4)}\n" if heading else ""
         room = max(1, self._size - len(label))
-        above = {t: w * _IN_TITLE for t, w in (held[title] | held[section.heading]).items()}
-        named = _merged(above, held[heading])
+        named = _merged(held[title], held[section.heading])
 
         def end_of(start: int) -> int:
             end, length = start + 1, len(parts[start])
@@ -88,8 +87,10 @@ def _merged(first: Weights, second: Weights) -> Weights:
     return first | {term: max(weight, first.get(term, 0)) for term, weight in second.items()}
 
 
-def _inner(section: Section) -> str:
-    return section.heading.rpartition(BETWEEN_HEADINGS)[2]
+def _own_heading(title: str, section: Section) -> str:
+    """Return the innermost heading, unless it only repeats the title."""
+    heading = " ".join(section.heading.rpartition(BETWEEN_HEADINGS)[2].split())
+    return "" if heading == title else heading
 
 
 def _sentences(text: str, longest: int) -> list[str]:
