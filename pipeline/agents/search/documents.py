@@ -20,6 +20,7 @@ from pipeline.records.readers.document_rows import read_html
 from pipeline.records.readers.html_markdown import to_markdown
 from pipeline.records.readers.text_file import file_ending
 
+_NAMED = 5  # documents, in a warning about many
 _markdown = MarkdownIt("commonmark").enable("table")
 
 log = logging.getLogger("stepmill")
@@ -37,22 +38,31 @@ def documents(source: Path) -> Iterator[Document]:
     """Yield the documents of a folder, of one document's file, or of a file of rows."""
     if not source.exists():
         raise ConfigError(f"{source}: there is no such folder or file.")
+    shortened = list[str]()  # filled as the caller reads the documents
     if source.is_dir():
-        yield from _folder(source)
+        yield from _folder(source, shortened)
     elif is_document(source):
-        yield _file(source, source.name)
+        yield _file(source, source.name, shortened)
     else:
         yield from _rows(source)
+    if shortened:
+        log.warning(
+            "%s: lists that are mostly links were taken for tables of contents, and left out of "
+            "%s of the documents read, as in %s. To index such a list, put a sentence before it.",
+            source,
+            f"{len(shortened):,}",
+            ", ".join(shortened[:_NAMED]),
+        )
 
 
-def _folder(source: Path) -> Iterator[Document]:
+def _folder(source: Path, shortened: list[str]) -> Iterator[Document]:
     left = Counter[str]()
     for folder, inner, names in os.walk(source, onerror=_unreadable):
         for path in (Path(folder, name) for name in sorted(inner + names)):
             if path.name.startswith((".", "~$")):  # the latter is Word's lock
                 left["hidden"] += 1
             elif path.is_file() and is_document(path):
-                yield _file(path, path.relative_to(source).as_posix())
+                yield _file(path, path.relative_to(source).as_posix(), shortened)
             elif not path.is_dir():
                 left[path.suffix.lower() or "with no ending"] += 1
             elif path.is_symlink():
@@ -67,18 +77,25 @@ def _unreadable(error: OSError) -> None:
     raise ConfigError(f"{error.filename}: it can't be read: {error.strerror}.")
 
 
-def _file(path: Path, url: str) -> Document:
+def _file(path: Path, url: str, shortened: list[str]) -> Document:
     try:
         data = path.read_bytes()
     except OSError as error:
         _unreadable(error)
     digest = hashlib.sha256(os.fsencode(url) + b"\0" + data).digest()
-    return Document(url, digest, partial(read_document, path))
+
+    def read() -> tuple[str, str]:
+        title, text = read_document(path, cleaner := PageCleaner())
+        if text and cleaner.dropped_links:
+            shortened.append(url)
+        return title, text
+
+    return Document(url, digest, read)
 
 
-def read_document(path: Path) -> tuple[str, str]:
+def read_document(path: Path, cleaner: PageCleaner) -> tuple[str, str]:
     """Return a file's title and its text as Markdown, and warn of what can't be read."""
-    cleaner, ending, texts = PageCleaner(), file_ending(path), []
+    ending, texts = file_ending(path), []
     for line, row in read_html(path, cleaner) if "htm" in ending else read_rows(path):
         if isinstance(row, BadLine):
             log.warning("%s:%d: left out: %s", path, line, cleaner.refusal or row.error)

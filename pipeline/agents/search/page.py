@@ -15,7 +15,12 @@ class PageCleaner:
     """An `edit` for `to_markdown` that drops tables of contents and styles, and notes a title."""
 
     title = ""
-    refusal = ""  # why no text is left, if that is this class's doing
+    dropped_links = False  # whether a list of links was taken for a table of contents
+
+    @property
+    def refusal(self) -> str:
+        """Why no text is left, if that is this class's doing."""
+        return "the page has only lists of links." if self.dropped_links else ""
 
     def __call__(self, page: LexborHTMLParser) -> None:
         """Change the page in place."""
@@ -28,7 +33,7 @@ class PageCleaner:
             inner = inner.parent
         for menu in reversed(list(filter(_is_menu, page.css(_OUTER_LISTS)))):
             menu.decompose()
-            self.refusal = "the page has only lists of links."
+            self.dropped_links = True
         for heading in page.css(_ASIDES):  # it would head the text after the box too
             heading.insert_after(page.create_node("br"))
             heading.unwrap()

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pipeline.agent_api.tools import Tool
 from pipeline.agents.search.documents import read_document
 from pipeline.agents.search.index import Index
+from pipeline.agents.search.page import PageCleaner
 from pipeline.agents.text import clean, words
 from pipeline.media.download import Downloader
 from pipeline.records.chunking import chunk_spans
@@ -43,7 +44,7 @@ def _text_of(url: str, data: bytes) -> str:
         ending = ".html"
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"page{ending}")).write_bytes(data)
-        return clean(read_document(path)[1])
+        return clean(read_document(path, PageCleaner())[1])
 
 
 def _part_of(text: str, passage: str, part: int | None, size: int) -> dict[str, Any]:

@@ -139,8 +139,11 @@ MANUAL = f"""<title>Settings</title><p>Banner</p><div><main><h1>Settings</h1>
 
 def test_passages_follow_headings_definitions_and_tables(project):
     project.write("docs/a.html", MANUAL)
-    build_index(project.path / "docs", project.path / "index.db")
+    project.write("docs/b.html", "<title>1. Tea</title><h1>1.&nbsp;Tea</h1><p>Brew it.")
+    output = project.cli("query", "index", "docs")
+    assert "contents, and left out of 1 of the documents read, as in a.html." in output
     index = Index(project.path / "index.db")
+    assert index.search("brew", 1, 100)[0]["text_content"] == "Brew it."  # the title is beside it
     first, second = (hit["text_content"] for hit in index.search("work_mem default", 2, 100))
     assert first.startswith("work_mem, sort_mem\n") and first.endswith("The default is 4 MB.")
     assert second.startswith("maintenance_work_mem\nThe default is 64 MB.")
