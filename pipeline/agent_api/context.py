@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -29,6 +29,7 @@ from pipeline.records.reply import Choice, Reply, is_truncated
 from pipeline.records.row import Record, Row
 from pipeline.task.agent import Agent
 from pipeline.task.mcp import McpClients, McpTool, is_mcp, read_server
+from pipeline.task.schema import Invalid
 from pipeline.task.signatures import describe_tool
 from pipeline.task.task import Step
 
@@ -61,6 +62,7 @@ class AgentContext:
         schema: Any = None,
         tools: Iterable[Tool | ToolSpec | Record] = (),
         check: Callable[[Any], str | None] | None = None,
+        check_schema: Any = None,
         **request_args: Any,
     ) -> Any:
         """Return the model's text, or with a `schema` its JSON value.
@@ -69,6 +71,8 @@ class AgentContext:
         the model asks for are called and their results sent back, until it answers.
         `check` returns what is wrong with the text or value, which the model is told once.
         A second such answer raises Drop, as does a reply that is refused or filtered.
+        `check_schema` is a looser schema. If the last try fits only that, and `check` finds
+        fault with it, the row is dropped too, and does not fail.
         """
         offered = await self.tools(tools)
         if schema is None:
@@ -79,8 +83,15 @@ class AgentContext:
         sampling = with_args(self.request_args, request_args)
         turns, values = await self._turns(messages), list[Any]()
 
+        def fault(unfit: Choice) -> str | None:
+            if check and check_schema is not None:
+                with suppress(Invalid):
+                    return check(JsonInProse(schema_for(check_schema)).read(unfit))
+            return None
+
         async def ask(steps: list[LoopStep], _: Sequence[ToolSpec]) -> LoopStep:
-            value, record = await self._fitting(turns + step_messages(steps), sampling, schema)
+            so_far = turns + step_messages(steps)
+            value, record = await self._fitting(so_far, sampling, schema, fault)
             values.append(value)
             return LoopStep(text=record["reply"]["content"], record=record)
 
@@ -183,12 +194,19 @@ class AgentContext:
             return add_system(await self._host.read(messages), self.system)
 
     async def _fitting(
-        self, turns: list[Message], sampling: Record, source: Any
+        self,
+        turns: list[Message],
+        sampling: Record,
+        source: Any,
+        fault: Callable[[Choice], str | None],
     ) -> tuple[Any, Record]:
         schema, spec, tries = schema_for(source), self._step.spec, list[Record]()
 
         async def attempt(request: Request, accept: Accept | None) -> Reply:
-            reply, record = await self._exchange(request, accept)
+            def is_final(reply: Reply) -> bool:  # a dropped row's reply is not paid for again
+                return not accept or accept(reply) or bool(fault(reply.choices[0]))
+
+            reply, record = await self._exchange(request, is_final if accept else None)
             tries.append(record)
             return reply
 
@@ -200,6 +218,8 @@ class AgentContext:
         if answer.problem:
             if not keep and answer.choices[0].truncated:
                 raise cut_short(sampling["max_tokens"], self.finish_reason)
+            if reason := fault(answer.choices[0]):
+                raise Drop(reason)
             raise RowError(f"the reply does not fit the schema: {answer.problem}")
         return answer.parsed[0], tries[-1]
 

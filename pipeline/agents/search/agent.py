@@ -95,10 +95,15 @@ async def search_and_answer(
     messages, shown = prompts.summary_messages(question, results, budget)
 
     def check(summary: dict[str, Any]) -> str | None:
-        return citation_problem(summary["answer"], results[:shown])
+        return citation_problem(summary["answer"], results[:shown], summary["sources"])
 
-    schema = prompts.summary_schema(shown)
-    summary = await context.chat(messages, schema=schema, check=check, max_tokens=reply_tokens)
+    summary = await context.chat(
+        messages,
+        schema=prompts.summary_schema(shown),
+        check=check,
+        check_schema=prompts.ANY_SUMMARY,
+        max_tokens=reply_tokens,
+    )
     answer = summary["answer"].strip()
     cited = (f"[{number}]" for number in sorted(set(map(int, summary["sources"]))))
     return f"{answer} {''.join(mark for mark in cited if mark not in answer)}".rstrip()

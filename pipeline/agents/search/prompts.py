@@ -24,6 +24,8 @@ _SUMMARIZE = (
     'do not hold the answer, say so. Reply in JSON with "answer", and "sources": the numbers of '
     "the results that the answer comes from."
 )
+# As `summary_schema`, but whatever it cites.
+ANY_SUMMARY = object_schema({"answer": TEXT, "sources": {"type": "array", "items": NUMBER}})
 _BYTES_PER_TOKEN = 3  # English takes about 4, and a Chinese character 3
 _RESERVED_TOKENS = 200  # tokens, for the instructions and the chat template
 _LEAST_TEXT = 100

@@ -125,6 +125,7 @@ def test_only_the_pages_that_a_service_returned_are_read_and_private_ones_if_all
     [
         ("Hot[7], and green [1][2].", [1, 2, 7]),
         ("[1, 3-5] 【6】 [^8] [Source 9] [0]", [0, 1, 3, 4, 5, 6, 8, 9]),
+        ("[ 1 ] [2 and 3] 【4†L9】 ［5，6］ [#7] [8, p. 12] [Source: 9]", [*range(1, 10)]),
         ("Use `b[7]` or pay[3], as of [2024].\n```\nx = [8]\n```", []),
     ],
 )

@@ -60,6 +60,18 @@ def test_an_answer_that_cites_a_missing_result_is_asked_again_then_dropped(index
     assert [turn.get("weight", 1) for turn in line["messages"][2::2]] == [0, 1]
 
 
+def test_a_missing_result_in_the_sources_field_drops_the_row_for_good(indexed, server):
+    server.script = lambda call: json.dumps({"answer": "Hot.", "sources": [1, 7]})
+    arguments = "agent: search, agent_args: {always_search: true}"
+    indexed.task(f"ask: {{model_id_or_path: m, prompt: '{{q}}', {arguments}}}")
+    indexed.rows("green tea", "espresso")
+    for _ in range(2):
+        assert "2 dropped, as in: the answer cites [7]" in indexed.run()
+        assert len(server.calls) == 6
+    server.script = lambda call: json.dumps({"answer": "", "sources": [1]})
+    assert "does not fit the schema" in indexed.run("--fresh", code=3)
+
+
 def test_a_decision_gets_three_tries(indexed, server):
     indexed.task("ask: {model_id_or_path: m, prompt: '{q}', agent: search}")
     indexed.rows("a")
