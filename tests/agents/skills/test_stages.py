@@ -117,13 +117,19 @@ def test_cleaning():
         step("send_msg_to_user", changed=False, text="ok") | {"thought": "It is\ndone. So stop."},
     ]
     steps.insert(-1, step("goto") | {"action": {"name": "goto", "args": {"url": "http://site/c"}}})
-    assert clean({"steps": steps, "ending": "answered"}) == [
+    episode = {"format": 2, "steps": steps, "ending": "answered", "answer": "ok"}
+    assert clean(episode) == [
         'fill(find("textbox", "", 1), "02139")',
         'click(find("link", "\\"Go"))',
         "go_back()",
         'goto("/c")',
         'send_msg_to_user("ok")  # It is done.',
     ]
+    steps[5]["page"]["tree"] += '\n"Price: 30.50"'
+    for thought, format, returns in ("It is 30.50.", 2, 2), ("Not 3.", 2, 1), ("30.50", 1, 1):
+        steps[5]["thought"] = thought
+        lines = clean(episode | {"format": format})
+        assert sum(line.startswith("go_back") for line in lines) == returns
 
 
 CALLER = 'def both():\n    """Both."""\n    open_issue("a")\n'
