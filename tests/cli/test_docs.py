@@ -125,7 +125,7 @@ def test_the_readme_shows_the_task_and_the_results_of_the_tutorial():
 
 
 def test_the_generated_pages_are_current():
-    pages = runpy.run_path(DOCS / "generate.py")["pages"]()
+    pages = runpy.run_path(str(DOCS / "generate.py"))["pages"]()
     stale = [page.name for page, text in pages.items() if page.read_text() != text]
     assert stale == [], "run: python docs/generate.py"
     unexplained = re.findall(r"^\| `\w+` \|.*\|  \|$", pages[DOCS / "functions.md"], re.MULTILINE)

@@ -9,7 +9,7 @@ import pytest
 from tests.support.project import REPO
 from tests.tasks.script import script
 
-PAGE = (REPO / "docs/tasks.md").read_text()
+PAGE = (REPO / "docs/tasks.md").read_text().partition("\n## Coming from MM-INF")[0]
 RESULTS = dict(re.findall(r"^\| \[(\w+)\].*`(\w+)\.jsonl` \|$", PAGE, re.MULTILINE))
 COMMANDS = sorted(set(re.findall(r"^stepmill (run .*)", PAGE, re.MULTILINE)))
 
