@@ -30,10 +30,11 @@ from pipeline.records.row import Record
 _OPENING = re.compile(r"<tool_call>\s*(?=[\[{]|<function=|[\w.]+\()")
 _CLOSING = re.compile(r"\s*</tool_call>")
 _XML_CALL = re.compile(r"<function=([^>\n]+)>(.*?)</function>", re.S)
-_XML_ARGUMENT = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>", re.S)
+_XML_ARGUMENT = re.compile(r'<parameter(?:=| name=")([^">\n]+)"?>\n?(.*?)\n?</parameter>', re.S)
 _START = re.compile(
     r"```(?:(?P<long>[\w+-]*[ \t]*\n)|json)?(?P<fenced>.*?)(?:```(?(long)[ \t]*$)|\Z)"
     r"|^Action:[ \t]*(?P<react>[\w.-]+)\s*\nAction Input:[ \t]*"
+    r'|^[ \t]*<invoke name="(?P<invoked>[\w.-]+)">(?P<parameters>.*?)(?P<shut></invoke>|\Z)'
     r"|(?<![\w.])[A-Za-z_][\w.]{0,80}\(|[\[{]",
     re.S | re.M,
 )
@@ -71,7 +72,8 @@ _PLAN = r"\b(?:I['’]ll|I will|I need to|let me|let['’]s|going to)\b"
 _CLAUSE = re.compile(rf"[.!?;]\s+|\n|\b(?:so|but|now|then)\b(?!:)|(?={_PLAN})", re.I)
 _INTENT = re.compile(rf"{_PLAN}|:\s*`?$", re.I)
 _MARKUP = re.compile(
-    r"</?(actions?|thought|think(ing)?)>|^\W*(thought|actions?)\W*:[ *]*", re.I | re.M
+    r"</?(actions?|function_calls|thought|think(ing)?)>|^\W*(thought|actions?)\W*:[ *]*",
+    re.I | re.M,
 )
 _MOST_TRIES = 500  # each reads to the end of the reply at worst
 
@@ -177,8 +179,7 @@ def _tagged(answer: str, tools: Schemas, cut: bool) -> tuple[str, list[Call]]:
             continue
         start = opening.end()
         if xml := _XML_CALL.match(answer, start):
-            arguments = unquoted(dict(_XML_ARGUMENT.findall(xml[2])), tools.get(xml[1], {}))
-            found, end = [make_call(xml[1], arguments, tools)], xml.end()
+            found, end = [_xml_call(xml[1], xml[2], tools)], xml.end()
         else:
             end = _closed_at(answer, start) or start
             found = _read(answer[start:end], tools, is_call=True)[0]
@@ -196,6 +197,11 @@ def _tagged(answer: str, tools: Schemas, cut: bool) -> tuple[str, list[Call]]:
     return text + answer[at:], calls
 
 
+def _xml_call(name: str, parameters: str, tools: Schemas) -> Call:
+    arguments = unquoted(dict(_XML_ARGUMENT.findall(parameters)), tools.get(name, {}))
+    return make_call(name, arguments, tools)
+
+
 def _candidates(text: str, tools: Schemas) -> Iterator[_Found]:
     """Yield each stretch of the text that is a call, or several."""
     at = 0
@@ -211,6 +217,10 @@ def _candidates(text: str, tools: Schemas) -> Iterator[_Found]:
             end = (_closed_at(text, at) if line.startswith("{") else None) or at + len(line)
             given, at = text[at:end].strip().strip('"'), end
             if (call := make_call(match["react"], given, tools)).name in tools:
+                yield _Found(start, at, [call], is_block=True)
+        elif match["invoked"]:
+            call = _xml_call(match["invoked"], match["parameters"], tools)
+            if match["shut"] and call.name in tools:
                 yield _Found(start, at, [call], is_block=True)
         elif closed := _closed_at(text, start):
             at = end = closed  # what is inside an answer's JSON, or inside other code, is no call

@@ -58,6 +58,8 @@ FORMS = {
     'It is not on this page, or not shown:\n{"click": {"bid": "2"}}': [CLICK],
     "<action>click('2')</action>": [CLICK],
     "<tool_call>click(bid='2')</tool_call>": [CLICK],
+    'I open it.\n<function_calls>\n<invoke name="click">\n<parameter name="bid">2</parameter>\n'
+    '</invoke>\n<invoke name="go_back"></invoke>\n</function_calls>': [CLICK, ("go_back", {})],
     '[TOOL_CALLS] [{"name": "click", "arguments": {"bid": "2"}}]': [CLICK],
     'Thought: t\nAction: click\nAction Input: {"bid": "2"}': [CLICK],
     "Action: click('2')\nObservation: a page\nAction: go_back()": [CLICK],
