@@ -4,13 +4,14 @@ site_dir: build/site
 theme:
   font: false # so that a page loads no font from another host
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+extra_css: [site.css]
 validation:
   links: {not_found: warn, anchors: warn}
 markdown_extensions:
   - md_in_html
   - tables
   - toc: {permalink: true}
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences:
       custom_fences:
         - {name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format ""}
