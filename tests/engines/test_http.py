@@ -16,7 +16,7 @@ from pipeline.engines.endpoint.replica import Replica
 both = pytest.mark.parametrize(
     "session", [lambda _, headers: DirectSession(headers), GeneralSession], ids=["wreq", "aiohttp"]
 )
-OK, LONG, ZIPPED = b"HTTP/1.1 200 OK\r\n", b"x" * 300_000, gzip.compress(b"hi")
+OK, LONG, ZIPPED = b"HTTP/1.1 200 OK\r\n", b"x" * 300_000, gzip.compress(b"hi", mtime=0)
 
 
 def sized(body, head=OK, missing=0):

@@ -73,7 +73,7 @@ def test_narrow_and_ragged_tables(project, text, expected):
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         (
             "a.jsonl.gz",
-            gzip.compress(b'{"q": 1}\n' * 99)[:-20],
+            gzip.compress(b'{"q": 1}\n' * 99, mtime=0)[:-20],
             "a.jsonl.gz: the file can't be read",
         ),
     ],
