@@ -39,7 +39,10 @@ class Limits:
         """Count a model call, and cancel the agent if it is one too many."""
         self._turns += 1
         if self._turns > self._most_turns:
-            self._end(f"the agent had no answer after {self._most_turns} turns (max_turns)")
+            self._end(
+                f"the agent had no answer after {self._most_turns} turns (max_turns). "
+                "A rerun replays those turns, so raise that limit to let it go on"
+            )
             await asyncio.sleep(0)  # the cancellation arrives here
             raise asyncio.CancelledError
 

@@ -93,7 +93,8 @@ def conflicts(
     elif "tools" in sampling:
         yield "tools", "extra_body has tools too. Remove one."
     elif has_samples and runs_tools(spec):
-        yield "tools", "Python tools lead to one answer, so they can't go with n or samples."
+        remedy = "To try until an answer is right, write `repeat: 4` and `until: STEP.score`."
+        yield "tools", f"Python and MCP tools can't go with n or samples. {remedy}"
 
 
 def _append_conflict(spec: StepSpec, steps: Collection[str]) -> str | None:

@@ -87,6 +87,7 @@ def test_check_names_each_mistake(project, server):
         "{mcp: sh, env: secret-value}": "names of variables",
         f"{{mcp: '{server.root.replace('//', '//me:secret@')}'}}": "takes no login",
         "[{mcp: sh}, {name: f}]": "not both",
+        f"{COMMAND}, request_args: {{n: 2, temperature: 1}}": "`until: STEP.score`",
     }
     step = "s%d: {model_id_or_path: m, prompt: x, tools: %s}"
     project.task("\n".join(step % each for each in enumerate(mistakes)))
