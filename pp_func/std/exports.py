@@ -1,7 +1,8 @@
 """The function that writes training files."""
 
 import hashlib
-from typing import Annotated, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -13,12 +14,24 @@ from pipeline.records.export import Export, media_paths
 from pipeline.records.row import Record, as_list
 from pipeline.task.markers import Conversation, FieldName, OutputFile, PlainText, adds_fields, warns
 from pipeline.task.names import read_field
+from pipeline.task.task import Step
 from pp_func.std._chats import Source
 from pp_func.std._judges import judge_as_answer
 
 
+def _warnings(steps: Sequence[Step], arguments: Mapping[str, Any]) -> Iterator[str]:
+    yield from judge_as_answer(steps, arguments)
+    kind = _format(*(arguments.get(key) for key in ("format", "chat", "columns", "chosen")))
+    unused = [key for key in ("prompt", "response", "system") if arguments.get(key)]
+    if unused and kind == "columns":
+        yield (
+            f"exports only its columns, so {unused[0]} is not used. "
+            "For a conversation with those columns, write format: messages."
+        )
+
+
 @adds_fields()
-@warns(judge_as_answer)
+@warns(_warnings)
 @per_row
 def export(
     row: Row,

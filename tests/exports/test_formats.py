@@ -354,6 +354,15 @@ def test_check_warns_if_a_judges_reply_would_be_the_answer(project, step, export
 
 
 @pytest.mark.parametrize(
+    ("export", "warns"),
+    [({"prompt": "q"}, True), ({"prompt": "q", "format": "messages"}, False), ({}, False)],
+)
+def test_check_warns_if_columns_leave_out_the_conversation(project, export, warns):
+    export_task(project, {"columns": ["q"]} | export, steps=ASK)
+    assert ("only its columns, so prompt is not used" in project.cli("check", "task.yaml")) == warns
+
+
+@pytest.mark.parametrize(
     ("steps", "warning"),
     [
         (
