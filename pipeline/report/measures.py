@@ -1,9 +1,11 @@
 """A run's measures, as the summary and the report state them."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from typing import Any
 
 _LEFT_OUT = ("failed", "dropped")
+_SHOWN = 3
 
 
 def measures_of(run: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -38,3 +40,15 @@ def measure_lines(run: dict[str, Any]) -> Iterator[str]:
         rows = f"{one['rows']:,} row{'s' * (one['rows'] != 1)}"
         left_out = f"; not counted: {one['left_out']}" if one["left_out"] else ""
         yield f"{one['step']}: {one['title']} is {one['figure']}{interval} over {rows}{left_out}"
+        table = one.get("confusion") or {}
+        given = {label for row in table.values() for label in row}
+        if given and given.isdisjoint(table) and one["rows"] > 1:
+            yield (
+                f"  No value is among the gold labels. The values are {_some(given)}, and "
+                f"{one['gold']} has {_some(table)}. If they mean the same, spell them alike."
+            )
+
+
+def _some(labels: Collection[str]) -> str:
+    shown = (json.dumps(label[:30], ensure_ascii=False) for label in sorted(labels)[:_SHOWN])
+    return ", ".join(shown) + " and others" * (len(labels) > _SHOWN)

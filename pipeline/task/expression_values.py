@@ -103,6 +103,12 @@ def _by_number(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):  # such as a list in a CSV's cell, which would give its characters
+        raise TypeError("this is text, and not a list")
+    return list(value)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "len": len,
     "min": _by_number(min),
@@ -116,4 +122,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": int,
     "float": float,
     "str": str,
+    "list": _items,
+    # Both give lists, which a field can store.
+    "zip": lambda *lists: [list(items) for items in zip(*map(_items, lists), strict=True)],
+    "enumerate": lambda values, start=0: [list(pair) for pair in enumerate(_items(values), start)],
 }

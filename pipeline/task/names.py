@@ -141,5 +141,7 @@ def read_field(row: Row, field: str | None) -> Any:
 def _holds_null(row: Row, name: Name, parsed: Mapping[str, Any]) -> bool:
     if not name.inner:
         return name.source != "user_data" and name.root in row.history
-    parent = look_up(row, name._replace(inner=name.inner[:-1]), parsed)
+    # Not by the name without its last key: a step's name alone is its reply, and not its entry.
+    value, inner = root_value(row, name, parsed)
+    parent = inside(value, inner[:-1])
     return isinstance(parent, dict) and name.inner[-1] in parent

@@ -69,6 +69,27 @@ def test_the_reply_is_not_its_own_gold_and_mistakes_show_early(project, server):
     )
 
 
+def test_a_null_in_a_reply_is_unmeasured_and_labels_spelled_apart_are_named(project, server):
+    server.script = lambda call: call.prompt
+    project.task("""
+        ask:
+          model_id_or_path: m
+          prompt: "{q}"
+          schema: {type: object, properties: {said: {type: string}, n: {type: [integer, "null"]}}}
+        rate:
+          pp_func:
+            - pp_func.std.measure: {field: ask.said, gold: right}
+            - pp_func.std.measure: {field: ask.n}
+    """)
+    replies = {'{"said": "yes", "n": 4}': True, '{"said": "no", "n": null}': False}
+    project.rows(*({"q": q, "right": right} for q, right in replies.items()))
+    printed = " ".join(project.run().split())
+    assert "ask.n is 4 over 1 row; not counted: 1 without a number" in printed
+    assert 'The values are "no", "yes", and right has "false", "true".' in printed
+    project.rows(*({"q": q, "right": "yes"} for q in replies))
+    assert "No value is among" not in project.run()
+
+
 def test_copies_of_a_row_do_not_narrow_the_interval():
     widths = []
     for copies in (1, 10):

@@ -38,6 +38,8 @@ def value(text):
             [18, 10, 1, "910", "--", "10", 19],
         ),
         ("len(text.split()) + len", 5),
+        ("list(zip(ask, meta.items))", [["A", 1], ["B", 2]]),
+        ("[[i, a, b] for i, (a, b) in enumerate(zip(ask, ask), 1)][1]", [2, "B", "B"]),
         ("max(text.split(), key=len)", "words"),
         ("text[:3] + text[-1]", "twos"),
         (
@@ -59,6 +61,14 @@ def value(text):
 )
 def test_values(text, expected):
     assert value(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("zip(ask, [1])", "is shorter"), ("enumerate(text)", "not a list")]
+)
+def test_lists_are_not_cut_short_or_made_of_characters(text, cause):
+    with pytest.raises(RowError, match=cause):
+        value(text)
 
 
 @pytest.mark.parametrize(
