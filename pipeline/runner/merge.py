@@ -26,7 +26,7 @@ from pipeline.records.parts import MERGED
 from pipeline.records.run_files import open_run_file, plain_name
 from pipeline.runner.parts.merge import finished_parts, join_parts
 from pipeline.runner.parts.totals import live_run
-from pipeline.runner.stats.counts import COSTS, add_up
+from pipeline.runner.stats.counts import COSTS, add_up_runs
 
 _SHOWN = 50
 
@@ -123,7 +123,7 @@ def _lines(shard: Path, name: str) -> Iterator[tuple[int, bytes]]:
 
 def _whole(runs: list[dict[str, Any]], folder: RunFolder) -> dict[str, Any]:
     first = {key: value for key, value in runs[0].items() if key != "shard"}
-    first |= add_up([{key: run[key] for key in COSTS if key in run} for run in runs])
+    first |= add_up_runs(runs, COSTS)
     if not all("budget" in run for run in runs):
         first.pop("budget", None)
     return first | {
@@ -132,5 +132,4 @@ def _whole(runs: list[dict[str, Any]], folder: RunFolder) -> dict[str, Any]:
         "save_dir": str(folder.path),
         "files": sorted(folder.published),
         **({"exports": folder.exports} if folder.exports else {}),
-        "steps": {name: add_up([run["steps"][name] for run in runs]) for name in first["steps"]},
     }

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -20,11 +20,9 @@ from pipeline.runner.event_loop import run_on_own_loop
 from pipeline.runner.executors.protocol import ExecutorFactory
 from pipeline.runner.run import OnProgress, Run
 from pipeline.runner.shutdown import Shutdown
+from pipeline.runner.stats.counts import BOUGHT, MONEY, add_bought
 from pipeline.task.price import DIGITS
 from pipeline.task.task import Task
-
-_MONEY = ("cost", "cost_unconfirmed")
-_BOUGHT = ("requests", "new_tokens", *_MONEY)
 
 log = logging.getLogger("stepmill")
 
@@ -71,8 +69,8 @@ def _between_passes(
     """Submit what a pass has queued, wait for it, and return the steps that got replies."""
     last: dict[str, Any] = run.own_report() | {"files": []}
     for name, step in last["steps"].items():
-        exchange.bought[name].update({key: step.get(key, 0) for key in _BOUGHT})
-        step.update({key: 0 for key in _BOUGHT if key in step})
+        exchange.bought[name].update({key: step.get(key, 0) for key in BOUGHT})
+        step.update({key: 0 for key in BOUGHT if key in step})
     folder.withdraw()
 
     def save(**ending: Any) -> None:
@@ -126,16 +124,12 @@ def _with_budget_left(task: Task, exchange: Exchange) -> Task:
 
 def _with_earlier(task: Task, exchange: Exchange, report: dict[str, Any]) -> dict[str, Any]:
     """What earlier passes and batches have bought is cached for this pass, but not for the run."""
-    steps = {name: _added(step, exchange.bought[name]) for name, step in report["steps"].items()}
+    bought = {name: +exchange.bought[name] for name in report["steps"]}  # without the zeros
+    steps = {name: add_bought(step, bought[name]) for name, step in report["steps"].items()}
     whole = report | {"steps": steps}
-    for key in _MONEY:
+    for key in MONEY:
         if total := sum(step.get(key, 0) for step in steps.values()):
             whole[key] = round(total, DIGITS)
     if task.options.budget is not None and "cost" in whole:
         whole["budget"] = task.options.budget
     return whole | ({"batches": batches} if (batches := exchange.open_batches()) else {})
-
-
-def _added(step: Mapping[str, Any], bought: Counter[str]) -> dict[str, Any]:
-    sums = {key: round(step.get(key, 0) + bought[key], DIGITS) for key in _BOUGHT if bought[key]}
-    return {**step, **sums, "cached": max(0, step["cached"] - bought["requests"])}

@@ -1,6 +1,5 @@
 """The `run.json` of a run in parts, from those of its parts."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +9,16 @@ from pipeline.records.card import CARD, SPARE_CARD
 from pipeline.records.folder import current_run, read_run
 from pipeline.records.parts import part_folder
 from pipeline.runner.parts.marks import read_mark
-from pipeline.runner.stats.counts import add_up
-from pipeline.task.price import DIGITS
+from pipeline.runner.stats.counts import MONEY, add_amounts, add_bought, add_up, add_up_runs
 
 Report = dict[str, Any]  # what a `run.json` holds
-_MONEY = ("cost", "cost_unconfirmed")
 _BOUGHT = {"requests": "cached", "tool_calls": "tool_calls_cached"}  # and its key if not
 
 
 def add_parts(first: Report, others: list[Report]) -> Report:
     """Return `first` with the counts, costs and files of the others added."""
     reports = [first, *others]
-    whole = first | add_up([{key: run[key] for key in _MONEY if key in run} for run in reports])
-    whole["steps"] = {
-        name: add_up([run["steps"][name] for run in reports]) for name in first["steps"]
-    }
+    whole = first | add_up_runs(reports, MONEY)
     whole["files"] = sorted({name for run in reports for name in run["files"]} - {CARD, SPARE_CARD})
     exports: dict[str, Report] = {}
     for run in reports:
@@ -43,26 +37,18 @@ def as_skipped(run: Report, blank: Report) -> Report:
     """Return what a finished part would report if it ran again: nothing bought, and all cached."""
     steps = {}
     for name, step in run["steps"].items():
-        counts = {key: value for key, value in step.items() if key not in (*_MONEY, "price")}
+        counts = {key: value for key, value in step.items() if key not in (*MONEY, "price")}
         for bought, cached in _BOUGHT.items():
             if bought in step:
                 counts |= {bought: 0, cached: step.get(cached, 0) + step[bought]}
         steps[name] = blank["steps"][name] | counts | {"new_tokens": 0}
-    return {key: value for key, value in run.items() if key not in _MONEY} | {"steps": steps}
+    return {key: value for key, value in run.items() if key not in MONEY} | {"steps": steps}
 
 
 def with_purchases(run: Report, earlier: Report) -> Report:
     """Return a part's report, with what an earlier run of it in this command has bought."""
-
-    def added(own: Report, other: Report, keys: tuple[str, ...]) -> Report:
-        return own | {k: round(own.get(k, 0) + other[k], DIGITS) for k in keys if k in other}
-
-    steps = {}
-    for name, step in run["steps"].items():
-        before = Counter(earlier["steps"][name])
-        steps[name] = added(step, before, (*_MONEY, "requests", "new_tokens"))
-        steps[name]["cached"] = max(0, step["cached"] - before["requests"])
-    return added(run, earlier, _MONEY) | {"steps": steps}
+    steps = {name: add_bought(step, earlier["steps"][name]) for name, step in run["steps"].items()}
+    return add_amounts(run, earlier, MONEY) | {"steps": steps}
 
 
 def gather(save_dir: Path, blank: Report) -> Report:

@@ -1,7 +1,7 @@
 """The counts in `run.json`: what one row adds to them, and their totals for a run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import IntEnum
 from itertools import dropwhile
 from typing import Any
@@ -21,7 +21,9 @@ _ALWAYS = (
     *("rows_failed", "requests", "cached", "truncated", "prompt_tokens", "completion_tokens"),
     *("new_tokens", "model_seconds"),
 )
-COSTS = ("cost", "cost_unconfirmed", "budget")
+MONEY = ("cost", "cost_unconfirmed")
+COSTS = (*MONEY, "budget")
+BOUGHT = ("requests", "new_tokens", *MONEY)  # the counts that a cached reply adds nothing to
 _OF_AGENTS = ("tool_calls", "tool_calls_cached")
 _SIZE_OF_TURN, _SIZE_OF_MEDIA = 16, 4000
 _KINDS_KEPT, _KINDS_SHOWN = 1000, 5
@@ -185,6 +187,27 @@ def add_up(reports: list[dict[str, Any]]) -> dict[str, Any]:
         elif key == "measures":
             whole[key] = add_up_measures(report.get(key, {}) for report in reports)
     return whole
+
+
+def add_up_runs(runs: list[dict[str, Any]], amounts: Collection[str]) -> dict[str, Any]:
+    """Return the `steps` and these top-level amounts of a `run.json`, from its shards or parts."""
+    steps = {name: add_up([run["steps"][name] for run in runs]) for name in runs[0]["steps"]}
+    sums = add_up([{key: run[key] for key in amounts if key in run} for run in runs])
+    return sums | {"steps": steps}
+
+
+def add_amounts(
+    own: Mapping[str, Any], other: Mapping[str, Any], keys: Collection[str]
+) -> dict[str, Any]:
+    """Return `own` with the amounts that `other` has under these keys added."""
+    sums = {key: round(own.get(key, 0) + other[key], DIGITS) for key in keys if key in other}
+    return {**own, **sums}
+
+
+def add_bought(step: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a step's entry, in which what this command bought earlier is new, and not cached."""
+    cached = max(0, step["cached"] - earlier.get("requests", 0))
+    return add_amounts(step, earlier, BOUGHT) | {"cached": cached}
 
 
 def _add_up_cascades(cascades: list[dict[str, Any]]) -> dict[str, Any]:
