@@ -23,12 +23,10 @@ from pipeline.runner.cache.client import CachedClient
 from pipeline.runner.cache.replies import JournalCache, RequestKey
 from pipeline.runner.cache.samples import join_samples
 from pipeline.runner.cost.bound import most_completion_tokens, most_prompt_tokens
-from pipeline.runner.executors.local import LocalExecutor
+from pipeline.runner.executors.local import LocalExecutor, ObservedExecutor
 from pipeline.runner.executors.protocol import WorkItem
 from pipeline.runner.rows.tree import TreeResult
-from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown
-from pipeline.runner.stats.counts import StatsDelta
 from pipeline.task.arguments import states_temperature
 from pipeline.task.task import Step, Task
 
@@ -55,27 +53,21 @@ class BatchQueue:
         self, task: Task, plan: Plan, roots: list[Path], cache: JournalCache, shutdown: Shutdown
     ) -> LocalExecutor:
         """Return the real executor, with a client that queues here."""
-        executor = _Executor(task, plan, roots, cache, shutdown, client=partial(_Client, self))
-        executor.queue, self.steps_waiting, self.replies_used = self, set(), Counter()
-        return executor
+        self.steps_waiting, self.replies_used = set(), Counter()
+        client = partial(_QueueingClient, self)
+        return ObservedExecutor(
+            task, plan, roots, cache, shutdown, client=client, on_result=self._note_result
+        )
 
-
-class _Executor(LocalExecutor):
-    queue: BatchQueue
-
-    async def run(self, work: WorkItem, window: Window) -> TreeResult:
-        position = work.rows[0].position.key[0]
-        result = await super().run(work, window)
+    def _note_result(self, work: WorkItem, result: TreeResult) -> TreeResult:
         for name, counts in result.stats.counts.items():
-            self.queue.replies_used[name] += int(counts["cached"] + counts["requests"])
+            self.replies_used[name] += int(counts["cached"] + counts["requests"])
+        is_waiting = bool(self.waiting.pop(work.rows[0].position.key[0], ()))
         has_failed_so = any(isinstance(failure.error, Waiting) for failure in result.failures)
-        return result._replace(waits=bool(self.queue.waiting.pop(position, ())) or has_failed_so)
-
-    def take_progress(self) -> list[StatsDelta]:
-        return []  # a tree that comes to wait must not be counted
+        return result._replace(waits=is_waiting or has_failed_so)
 
 
-class _Client(CachedClient):
+class _QueueingClient(CachedClient):
     def __init__(self, queue: BatchQueue, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._queue = queue
@@ -83,7 +75,7 @@ class _Client(CachedClient):
     async def send(
         self, step: Step, row: Row, request: Request, in_use: MediaInUse, keys: list[RequestKey]
     ) -> Reply:
-        self._check_on_course(step, row)
+        self._raise_if_waiting(step, row)
         request_id = hashlib.sha256(ascii(keys).encode()).hexdigest()[:32]
         outcome = self._queue.store.outcome(request_id)
         if outcome and outcome.status == 200:  # this run has its reply, which does not fit a schema
@@ -142,12 +134,12 @@ class _Client(CachedClient):
         self._queue.store.queue(request_id, role_of(step), step.name, keys, most_cost, body)
 
     async def call_tool(self, step: Step, row: Row, call: Callable[[], Awaitable[str]]) -> str:
-        self._check_on_course(step, row)
+        self._raise_if_waiting(step, row)
         result = await call()
-        self._check_on_course(step, row)  # a tool may have caught the error of its own request
+        self._raise_if_waiting(step, row)  # a tool may have caught the error of its own request
         return result
 
-    def _check_on_course(self, step: Step, row: Row) -> None:
+    def _raise_if_waiting(self, step: Step, row: Row) -> None:
         """An agent may catch `Waiting` and go on, to calls that no real run would make."""
         key, waiting = row.position.key, self._queue.waiting.get(row.position.key[0], {})
         is_sampled = step.samples or "n" in step.sampling  # its samples all go in one batch

@@ -23,7 +23,7 @@ from pipeline.task.task import Task
 
 _FIRST_WAIT = 0.25
 _CLOCK_SKEW = 3600  # seconds by which the service's clock may be behind ours
-_MOST_VAIN_BATCHES = 3
+_MOST_EMPTY_BATCHES = 3
 _COMMIT_EVERY = 1000
 
 log = logging.getLogger("stepmill")
@@ -45,7 +45,7 @@ class Exchange:
         self._answered: dict[str, int] = {}  # by token
         self._most_open: dict[str, int] = {}  # requests by role, once a service has shown a quota
         self._no_credit: str | None = None  # the words of a line that said so
-        self._in_vain = 0  # batches in a row that gave nothing
+        self._empty_batches = 0  # batches in a row that gave nothing
         self.bought: defaultdict[str, Counter[str]] = defaultdict(Counter)  # as in `run.json`
 
     def open_batches(self) -> list[dict[str, Any]]:
@@ -165,7 +165,7 @@ class Exchange:
             batch = self._store.set_ids(batch, others, is_sure=False)
         if not batch.ids:
             self._store.end_batch(batch)
-            self._count_vain("the service made no batch, or one with no results")
+            self._count_empty("the service made no batch, or one with no results")
         return None
 
     async def _collect(self, batch: Batch, progress: Progress) -> int:
@@ -225,15 +225,17 @@ class Exchange:
         if settled < batch.size:
             log.info("Batch %s has %s. Sending %s again.", batch_id, progress.ending, left)
         if settled:
-            self._in_vain = 0
+            self._empty_batches = 0
         else:
-            self._count_vain(f"{batch_id} has {progress.ending}")
+            self._count_empty(f"{batch_id} has {progress.ending}")
         return None
 
-    def _count_vain(self, last: str) -> None:
-        self._in_vain += 1
-        if self._in_vain >= _MOST_VAIN_BATCHES and not self._own_batches():
-            raise RunError(f"{self._in_vain} batches in a row gave no result. In the last, {last}.")
+    def _count_empty(self, last: str) -> None:
+        self._empty_batches += 1
+        if self._empty_batches >= _MOST_EMPTY_BATCHES and not self._own_batches():
+            raise RunError(
+                f"{self._empty_batches} batches in a row gave no result. In the last, {last}."
+            )
 
 
 def _reply(line: Line, keys: Keys) -> Reply | None:

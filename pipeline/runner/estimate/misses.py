@@ -18,12 +18,11 @@ from pipeline.records.reply import Reply
 from pipeline.records.row import Row
 from pipeline.runner.cache.client import CachedClient
 from pipeline.runner.cache.replies import JournalCache, RequestKey
-from pipeline.runner.executors.local import LocalExecutor
+from pipeline.runner.executors.local import LocalExecutor, ObservedExecutor
 from pipeline.runner.executors.protocol import WorkItem
 from pipeline.runner.rows.tree import TreeResult
-from pipeline.runner.rows.window import Window
 from pipeline.runner.shutdown import Shutdown
-from pipeline.runner.stats.counts import StatsDelta, prompt_size
+from pipeline.runner.stats.counts import prompt_size
 from pipeline.task.task import Step, Task
 
 MISSING = "its reply is not in the journal"
@@ -56,19 +55,18 @@ class Misses:
         self, task: Task, plan: Plan, roots: list[Path], cache: JournalCache, shutdown: Shutdown
     ) -> LocalExecutor:
         """Return the real executor, with a client that reports here and sends nothing."""
-        executor = _Executor(task, plan, roots, cache, shutdown, client=partial(_Client, self))
-        executor.misses, executor.task = self, task
-        return executor
+        client, note = partial(_NotingClient, self), partial(self._note_result, task)
+        return ObservedExecutor(task, plan, roots, cache, shutdown, client=client, on_result=note)
 
     def add(self, step: Step, row: Row, missing: tuple[RequestKey, Request] | None) -> None:
         """Note that a row lacks the reply to a request, or the result of a tool call."""
         place = row.position.key
         # An agent may catch the error and go on, to requests that no real run would make.
-        is_astray = any(place[:end] in self._agents for end in range(1, len(place) + 1))
+        follows_miss = any(place[:end] in self._agents for end in range(1, len(place) + 1))
         self._inputs.add(place[0])
         if step.agent or step.tools:
             self._agents.add(place)
-        if is_astray or not missing:
+        if follows_miss or not missing:
             return
         own, (key, request) = self.steps[step.name], missing
         samples = request.sampling.get("n", 1)
@@ -83,7 +81,7 @@ class Misses:
             else:
                 own.choices += samples
 
-    def add_result(self, task: Task, work: WorkItem, result: TreeResult) -> None:
+    def _note_result(self, task: Task, work: WorkItem, result: TreeResult) -> TreeResult:
         """Count the rows that a miss has ended, with the groups that they belong to."""
         position = work.rows[0].position.key[0]
         if any(MISSING in str(failure.error) for failure in result.failures):
@@ -95,9 +93,10 @@ class Misses:
             if not any(step.name in stopped for step in top.walk()):
                 for step in top.walk():
                     self.answered[step.name].update(result.stats.counts.get(step.name, {}))
+        return result
 
 
-class _Client(CachedClient):
+class _NotingClient(CachedClient):
     def __init__(self, misses: Misses, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._misses = misses
@@ -114,16 +113,3 @@ class _Client(CachedClient):
     async def call_tool(self, step: Step, row: Row, call: Callable[[], Awaitable[str]]) -> str:
         self._misses.add(step, row, None)
         raise RowError(MISSING)
-
-
-class _Executor(LocalExecutor):
-    misses: Misses
-    task: Task
-
-    async def run(self, work: WorkItem, window: Window) -> TreeResult:
-        result = await super().run(work, window)
-        self.misses.add_result(self.task, work, result)
-        return result
-
-    def take_progress(self) -> list[StatsDelta]:
-        return []  # so that each result holds all its counts

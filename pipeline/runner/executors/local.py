@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pipeline.engines.manager import EngineManager
 from pipeline.engines.plan import Phase, Plan
@@ -108,3 +109,27 @@ class LocalExecutor:
         await asyncio.gather(
             self.engines.close(), self._services.media.close(), self._services.mcp.close()
         )
+
+
+class ObservedExecutor(LocalExecutor):
+    """Hands each tree's result, with all its counts, to a function that may amend it.
+
+    It serves batches and estimates, whose client ends a row at a reply that the journal lacks.
+    """
+
+    def __init__(
+        self,
+        *arguments: Any,
+        client: Callable[..., CachedClient],
+        on_result: Callable[[WorkItem, TreeResult], TreeResult],
+    ) -> None:
+        super().__init__(*arguments, client=client)
+        self._on_result = on_result
+
+    async def run(self, work: WorkItem, window: Window) -> TreeResult:
+        """Run one tree, and return what `on_result` makes of its result."""
+        return self._on_result(work, await super().run(work, window))
+
+    def take_progress(self) -> list[StatsDelta]:
+        """Return nothing, since a tree that ends at a missing reply must not be counted."""
+        return []
