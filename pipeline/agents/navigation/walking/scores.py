@@ -7,9 +7,9 @@ from typing import NamedTuple
 from pipeline.agents.navigation.walking.queries import Query
 from pipeline.agents.navigation.walking.site import Site, SiteView
 from pipeline.records.columns import aligned
+from pipeline.records.intervals import wilson
 
 Walker = Callable[[SiteView], list[int]]
-_Z = 1.96
 
 
 class Outcome(NamedTuple):
@@ -55,9 +55,7 @@ def interval(outcomes: list[Outcome]) -> tuple[float, float]:
         errors[outcome.target] += (outcome.found - share) / len(outcomes)
     spread, variance = share * (1 - share), sum(error**2 for error in errors.values())
     size = spread / max(variance, spread / len(outcomes)) if spread else len(errors)
-    middle, half = share + _Z**2 / 2 / size, _Z * (spread / size + (_Z / 2 / size) ** 2) ** 0.5
-    scale = 1 + _Z**2 / size
-    return max(0, (middle - half) / scale), min(1, (middle + half) / scale)
+    return wilson(share, size)
 
 
 def score_table(outcomes: list[Outcome]) -> str:
