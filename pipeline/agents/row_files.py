@@ -6,16 +6,8 @@ from pathlib import Path
 
 from pipeline.errors import ConfigError
 from pipeline.records.folder import step_file
-from pipeline.records.readers import BadLine, read_good_rows, read_rows
+from pipeline.records.readers import numbered_rows, read_good_rows
 from pipeline.records.row import Record, is_record
-
-
-def numbered_rows(path: Path) -> Iterator[tuple[int, Record]]:
-    """Yield each row with its line number, and raise ConfigError at a line that can't be read."""
-    for line, row in read_rows(path):
-        if isinstance(row, BadLine):
-            raise ConfigError(f"{path}:{line}: {row.error}")
-        yield line, row
 
 
 def read_labelled(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.records.remote import RemotePath
-from pipeline.records.stored import replacing
+from pipeline.records.stored import file_digest, replacing
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -100,7 +100,7 @@ def page_digest(path: Path, number: int) -> str:
     if isinstance(path, RemotePath):
         return f"{_downloaded(path, path.version)[1]}-{number}"
     status = path.stat()
-    return f"{_file_digest(path, status.st_size, status.st_ctime_ns)}-{number}"
+    return f"{_cached_digest(path, status.st_size, status.st_ctime_ns)}-{number}"
 
 
 def save_page(path: Path, number: int, folder: Path) -> Path:
@@ -114,9 +114,8 @@ def save_page(path: Path, number: int, folder: Path) -> Path:
 
 
 @lru_cache(maxsize=256)
-def _file_digest(path: Path, size: int, changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _cached_digest(path: Path, size: int, changed: int) -> str:
+    return file_digest(path)
 
 
 @lru_cache(maxsize=4)

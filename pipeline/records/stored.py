@@ -1,5 +1,6 @@
-"""What every file that Stepmill keeps has in common: a version, and no half-written state."""
+"""What every file that Stepmill keeps has in common: a version, a hash, no half-written state."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,12 @@ def check_format(
             f"{what} has the format {found}, from a newer Stepmill; this one reads format {known}. "
             "Upgrade Stepmill."
         )
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content, in hex."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import ConfigError
+from pipeline.records.chat.tools import as_text
 from pipeline.records.folder import OUTCOMES, read_run, step_file
 from pipeline.records.last_results import KEPT, KEPT_NOTE, run_of_files
 from pipeline.records.parts import result_folders
@@ -60,12 +61,8 @@ def _parts(values: Record) -> Iterator[str]:
             yield _line(name, value)
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _line(name: str, value: Any, indent: str = "  ") -> str:
-    return f"{indent}{name}: " + _text(value).replace("\n", f"\n{indent}  ")
+    return f"{indent}{name}: " + as_text(value).replace("\n", f"\n{indent}  ")
 
 
 def agent_calls(entries: list[Record]) -> Iterator[str]:
@@ -78,10 +75,10 @@ def agent_calls(entries: list[Record]) -> Iterator[str]:
             asked = (call["function"] for call in entry.get("tool_calls", ()))
             lines += [("asks for", f"{call['name']} {call['arguments']}") for call in asked]
         else:
-            yield f"  {number}. call {entry['function']} {_text(entry['arguments'])}"
+            yield f"  {number}. call {entry['function']} {as_text(entry['arguments'])}"
             result = entry.get("result")
             listed = isinstance(result, list) and result and isinstance(result[0], dict)
-            shown = "\n".join(map(_text, result or ())) if listed else result
+            shown = "\n".join(map(as_text, result or ())) if listed else result
             lines = [("result", shown)] if "result" in entry else []
         lines += [("error", entry["error"])] if "error" in entry else []
         yield from (_line(name, value, "     ") for name, value in lines)

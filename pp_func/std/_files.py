@@ -6,9 +6,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from pipeline import BadLine, ConfigError
+from pipeline import ConfigError
 from pipeline.errors import nearest
 from pipeline.records import given
+from pipeline.records.readers import refuse_bad_line
 from pipeline.records.row import field_of, is_record
 from pipeline.records.source import Source
 
@@ -25,10 +26,7 @@ def read_values(file: str, field: str | None) -> list[Any]:
 
 @functools.lru_cache(16)
 def _read(file: str, field: str | None) -> list[Any]:
-    def refuse(name: str, line: int, bad: BadLine) -> None:
-        raise ConfigError(f"{name}:{line}: {bad.error}")
-
-    values = (value for *_, value in Source(file, Path(os.devnull)).values(refuse))
+    values = (value for *_, value in Source(file, Path(os.devnull)).values(refuse_bad_line))
     rows = [value["user_data"] if is_record(value) else value for value in values]
     found = [field_of(row, field) for row in rows] if field else rows
     if not (found := [value for value in found if value not in (None, "")]):

@@ -11,7 +11,7 @@ from pydantic import Field
 from pipeline import Drop, Row, per_row
 from pipeline.errors import ConfigError, MissingField, TaskMistake, nearest
 from pipeline.records.overlap import WordRuns
-from pipeline.records.readers import BadLine
+from pipeline.records.readers import refuse_bad_line
 from pipeline.records.remote import is_remote
 from pipeline.records.row import as_list
 from pipeline.records.source import Source
@@ -30,7 +30,7 @@ class _Benchmark:
         self.places: list[str] = []
         self._runs: dict[int, WordRuns] = {}
         found, known = set[str](), dict[str, None]()
-        for file, line, value in Source(location, Path(os.devnull)).values(_refuse):
+        for file, line, value in Source(location, Path(os.devnull)).values(refuse_bad_line):
             row = Row.from_value(value)
             known |= dict.fromkeys(row.user_data)
             own_id = row.user_data.get("id")
@@ -67,10 +67,6 @@ def _benchmark(location: str, fields: list[str]) -> _Benchmark:
         if (key := (location, *fields)) not in _benchmarks:
             _benchmarks[key] = _Benchmark(location, fields)
         return _benchmarks[key]
-
-
-def _refuse(file: str, line: int, bad: BadLine) -> None:
-    raise ConfigError(f"{file}:{line}: {bad.error}")
 
 
 def _text(value: Any) -> str:

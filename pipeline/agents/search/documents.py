@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from pipeline.agents.row_files import numbered_rows
 from pipeline.agents.search.page import PageCleaner
 from pipeline.errors import ConfigError
-from pipeline.records.readers import BadLine, is_document, read_rows
+from pipeline.records.readers import BadLine, is_document, numbered_rows, read_rows
 from pipeline.records.readers.document_rows import read_html
 from pipeline.records.readers.html_markdown import to_markdown
 from pipeline.records.readers.text_file import file_ending

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 from pipeline import plugins
 from pipeline.errors import ConfigError, StepmillError, explain
@@ -27,9 +28,11 @@ __all__ = [
     "is_document",
     "is_image",
     "json_lines",
+    "numbered_rows",
     "open_text",
     "read_good_rows",
     "read_rows",
+    "refuse_bad_line",
 ]
 
 _WORKBOOKS = ("xlsx", "xls", "ods", "numbers")
@@ -113,9 +116,19 @@ def _refuse_placeholder(path: Path) -> None:
         raise ConfigError(f"{path}: this is a Git LFS pointer, not the data. Run: git lfs pull")
 
 
-def read_good_rows(path: Path) -> Iterator[Record]:
-    """Yield each row of a file, and stop with an error at one that can't be read."""
+def refuse_bad_line(file: str, line: int, bad: BadLine) -> NoReturn:
+    """Raise the ConfigError for a row that can't be read."""
+    raise ConfigError(f"{file}:{line}: {bad.error}")
+
+
+def numbered_rows(path: Path) -> Iterator[tuple[int, Record]]:
+    """Yield each row with its line number, and stop with an error at one that can't be read."""
     for line, value in read_rows(path):
         if isinstance(value, BadLine):
-            raise ConfigError(f"{path}:{line}: {value.error}")
-        yield value
+            refuse_bad_line(str(path), line, value)
+        yield line, value
+
+
+def read_good_rows(path: Path) -> Iterator[Record]:
+    """As `numbered_rows`, without the numbers."""
+    return (row for _, row in numbered_rows(path))

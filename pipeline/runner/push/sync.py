@@ -10,7 +10,7 @@ from pathlib import Path
 from pipeline.errors import ConfigError, RunError
 from pipeline.records.card import CARD
 from pipeline.records.dataset_folder import PUSH_NOTE
-from pipeline.records.stored import check_format
+from pipeline.records.stored import check_format, file_digest
 from pipeline.runner.push.contents import MEDIA_NAME, Contents
 from pipeline.runner.push.destinations import Destination, open_destination
 
@@ -48,7 +48,7 @@ def push(folder: Path, url: str, *, public: bool) -> tuple[int, int]:
 
 def _update(destination: Destination, url: str, contents: Contents) -> int:
     """At every moment, a file that the note lists is either missing or has the note's digest."""
-    wanted = {name: _digest(path) for name, path in contents.files.items()}
+    wanted = {name: file_digest(path) for name, path in contents.files.items()}
     wanted[CARD] = hashlib.sha256(contents.card).hexdigest()
     there = destination.sizes()
     known, is_finished = _read_note(destination, url) if PUSH_NOTE in there else ({}, False)
@@ -94,11 +94,6 @@ def _check_unchanged(
         unknown = dict.fromkeys(wanted.keys() & set(sent), "")
         destination.write({PUSH_NOTE: _note(wanted | unknown, finished=False)})
         raise
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _note(files: dict[str, str], *, finished: bool) -> bytes:

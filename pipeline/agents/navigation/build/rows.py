@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pipeline.agents.navigation.build.site import ABSENT, Page, PageResult, Progress, is_category
 from pipeline.agents.navigation.build.store import PageStore
-from pipeline.agents.row_files import numbered_rows
 from pipeline.errors import ConfigError
+from pipeline.records.readers import numbered_rows
 from pipeline.records.row import Record
 
 _SHAPE = 'Write it as {"title": "...", "text": "...", "links": ["another title"]}.'

@@ -10,10 +10,10 @@ from safetensors.torch import save
 
 from pipeline.agents.navigation import files
 from pipeline.agents.navigation.neural.network import Tensor
-from pipeline.agents.navigation.walking.derived_files import check_file_format, digest
+from pipeline.agents.navigation.walking.derived_files import check_file_format
 from pipeline.agents.navigation.walking.site import Site
 from pipeline.errors import ConfigError
-from pipeline.records.stored import replacing
+from pipeline.records.stored import file_digest, replacing
 
 FILE, FORMAT = "neuagent.safetensors", 1
 
@@ -70,7 +70,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def sources(site: Site, hops: int) -> dict[str, str]:
     """Return the digests of the files that training reads, by name."""
     queries = files.queries_file(site.folder, hops)
-    return {files.WIKI: site.digest, queries.name: digest(queries) if queries.exists() else ""}
+    return {files.WIKI: site.digest, queries.name: file_digest(queries) if queries.exists() else ""}
 
 
 def check_sources(state: Checkpoint, site: Site) -> None:

@@ -1,6 +1,5 @@
 """Checks for the files that are computed from a built site: term index, embeddings, checkpoint."""
 
-import hashlib
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,12 +11,6 @@ from pipeline.records.stored import check_format
 CACHED_PAGES = 20_000
 
 log = logging.getLogger("stepmill")
-
-
-def digest(path: Path) -> str:
-    """Return a file's SHA-256. A derived file stores its source's, to tell when it is stale."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_file_format(path: Path, facts: Mapping[str, Any], known: int) -> None:

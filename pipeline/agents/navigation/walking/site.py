@@ -15,12 +15,11 @@ from pipeline.agents.navigation.walking import terms
 from pipeline.agents.navigation.walking.derived_files import (
     CACHED_PAGES,
     check_file_format,
-    digest,
     log,
     require_pages,
 )
 from pipeline.errors import ConfigError
-from pipeline.records.stored import replacing
+from pipeline.records.stored import file_digest, replacing
 
 TERMS_FILE = "wiki_terms.hdf5"
 T = TypeVar("T")
@@ -32,7 +31,7 @@ class Site:
     def __init__(self, folder: Path, progress: Progress = lambda *_: None) -> None:
         self._progress = progress
         self.folder, self.wiki = folder, Wiki(folder / files.WIKI)
-        self.digest = digest(folder / files.WIKI)
+        self.digest = file_digest(folder / files.WIKI)
         self.links = lru_cache(CACHED_PAGES)(self._links)
         self.title = lru_cache(CACHED_PAGES)(self.wiki.get_article_title)
         self.terms = terms.Terms(self.derived_file(TERMS_FILE, terms.FORMAT, self._count_words))

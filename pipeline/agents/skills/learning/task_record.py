@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_seri
 
 from pipeline.agents.browser.episode.judge import Verdict
 from pipeline.agents.browser.episode.record import Episode, read_episode
-from pipeline.agents.row_files import numbered_rows
 from pipeline.agents.skills import files
 from pipeline.agents.skills.learning.clean import FEWEST_STEPS, clean
 from pipeline.agents.skills.tasks.task import WebTask
 from pipeline.errors import ConfigError, RowError
+from pipeline.records.readers import numbered_rows
 from pipeline.records.row import Record
 from pipeline.records.stored import check_format
 

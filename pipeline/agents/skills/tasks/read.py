@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from pipeline.agents.browser.episode.origins import allowed_origins
 from pipeline.agents.browser.episode.sites import find_site
-from pipeline.agents.row_files import numbered_rows
 from pipeline.agents.skills.tasks import webarena
 from pipeline.agents.skills.tasks.task import WebTask
 from pipeline.errors import ConfigError, RowError, nearest
 from pipeline.records.inputs import local_files
+from pipeline.records.readers import numbered_rows
 from pipeline.records.row import Record, as_list
 
 MINIWOB = "miniwob"

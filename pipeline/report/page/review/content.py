@@ -11,6 +11,7 @@ from pipeline.media.item import Unusable
 from pipeline.media.locate import locate
 from pipeline.records.remote import StorageError
 from pipeline.records.row import Record, as_list
+from pipeline.records.stored import file_digest
 from pipeline.report.page.blocks import Block, block, media_blocks
 from pipeline.report.page.chats import call_blocks, message_blocks
 from pipeline.report.page.entries import trace_blocks
@@ -86,8 +87,7 @@ def media_digest(blocks: list[Block], roots: list[Path]) -> str:
     for source in (one["source"] for one in blocks if "source" in one):
         with suppress(Unusable, OSError, StorageError, ValueError):
             if not source.startswith(("data:", "file://")):
-                with locate(source, roots)[0].open("rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+                digests.append(file_digest(locate(source, roots)[0]))
     return key_of({"images": sorted(set(digests))}) if digests else ""
 
 
