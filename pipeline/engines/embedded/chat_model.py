@@ -1,7 +1,6 @@
 """A text or vision model loaded with transformers."""
 
 import functools
-import gc
 import io
 import threading
 import time
@@ -15,6 +14,7 @@ from PIL import Image
 
 from pipeline.engines import parsers, tool_reader, tool_text
 from pipeline.engines.embedded.grammar import GrammarCompiler
+from pipeline.engines.embedded.loading import prepare_loading
 from pipeline.engines.embedded.sequence import Sequence
 from pipeline.engines.protocol import Request, allowed_replies
 from pipeline.errors import RowError
@@ -30,20 +30,10 @@ class ChatModel:
     """Generates replies for a batch of requests, each with its own sampling settings."""
 
     def __init__(self, model: Model) -> None:
-        gc.collect()  # the model of an earlier phase
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         args = model.args
-        source = {
-            "revision": args.get("revision"),
-            "trust_remote_code": args.get("trust_remote_code", False),
-            "token": args.get("hf_token"),
-        }
+        source, device, dtype = prepare_loading(model)
         config = transformers.AutoConfig.from_pretrained(model.id, **source)
         self._is_vision = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-        device = (
-            "auto" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-        )
         options = dict(args.get("mm_processor_kwargs", {}))
         if self._is_vision:
             loader, reader = transformers.AutoModelForImageTextToText, transformers.AutoProcessor
@@ -62,15 +52,13 @@ class ChatModel:
         template = str(self._processor.chat_template)
         self._template_has_tools = parsers.tool_parser(template, "") in _READABLE_CALLS
         self._template_args = args.get("default_chat_template_kwargs", {})
-        # On a CPU, half precision and tiled images each take several times as long.
+        # On a CPU, tiled images take several times as long.
         images = getattr(self._processor, "image_processor", None)
         tiled = getattr(images, "do_image_splitting", False) and "do_image_splitting" not in options
         if images is not None and tiled and device == "cpu":
             images.do_image_splitting = False
-        dtype = args.get("dtype", "auto")
-        if dtype == "auto" and device == "cpu":
-            dtype = "float32"
-        self._model = loader.from_pretrained(model.id, dtype=dtype, device_map=device, **source)
+        placed = "auto" if device == "cuda" else device  # over all GPUs
+        self._model = loader.from_pretrained(model.id, dtype=dtype, device_map=placed, **source)
         ends = self._model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
         self._ends.discard(None)

@@ -1,6 +1,5 @@
 """Embedding and scoring models for the embedded engine. They give the numbers that vLLM gives."""
 
-import gc
 import threading
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import torch
 import transformers
 
 from pipeline.engines import pooling
+from pipeline.engines.embedded.loading import prepare_loading
 from pipeline.engines.protocol import Request
 from pipeline.errors import RowError, TaskMistake
 from pipeline.records.reply import Reply
@@ -25,20 +25,7 @@ class PoolingModel:
     _context: int
 
     def __init__(self, model: Model) -> None:
-        gc.collect()  # the model of an earlier phase
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        args = model.args
-        self._source = {
-            "revision": args.get("revision"),
-            "trust_remote_code": args.get("trust_remote_code", False),
-            "token": args.get("hf_token"),
-        }
-        self._device = (
-            "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-        )
-        dtype = args.get("dtype", "auto")
-        self._dtype = "float32" if dtype == "auto" and self._device == "cpu" else dtype
+        self._source, self._device, self._dtype = prepare_loading(model)
 
     def answer(
         self,
