@@ -11,19 +11,12 @@ from typing import Any
 
 from pipeline.engines.hardware import allow_many_files
 from pipeline.errors import ConfigError, RunError
-from pipeline.records.folder import (
-    ORDER,
-    RUN_FILE,
-    SHARDS,
-    RunFolder,
-    current_run,
-    keep_inputs,
-    shard_folder,
-)
+from pipeline.records.folder import ORDER, RUN_FILE, SHARDS, current_run, keep_inputs, shard_folder
 from pipeline.records.journal import Journal, ReadOnlyJournal
 from pipeline.records.output import UNCONVERTED
 from pipeline.records.parts import MERGED
 from pipeline.records.run_files import open_run_file, plain_name
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.parts.merge import finished_parts, join_parts
 from pipeline.runner.parts.totals import live_run
 from pipeline.runner.stats.counts import COSTS, add_up_runs

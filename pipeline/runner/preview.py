@@ -9,8 +9,9 @@ from pipeline.engines.concurrency import START
 from pipeline.engines.plan import make_plan
 from pipeline.errors import ConfigError
 from pipeline.media.locate import media_roots
-from pipeline.records.folder import RunFolder, read_run
+from pipeline.records.folder import read_run
 from pipeline.records.parts import part_folder
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.run import OnProgress, Run
 from pipeline.task.fields import check_fields

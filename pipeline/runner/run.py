@@ -11,7 +11,8 @@ from typing import Any
 
 from pipeline.engines.plan import Plan
 from pipeline.errors import RunError, StepmillError
-from pipeline.records.folder import FORMAT, RunFolder
+from pipeline.records.folder import FORMAT
+from pipeline.records.run_folder import RunFolder
 from pipeline.records.source import InputSummary
 from pipeline.runner.cache.replies import JournalCache
 from pipeline.runner.cache.results import ResultStore

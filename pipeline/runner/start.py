@@ -9,7 +9,8 @@ from pipeline.engines.plan import Plan, make_plan
 from pipeline.media.locate import media_roots
 from pipeline.media.survey import sample_media
 from pipeline.records import batches, journal
-from pipeline.records.folder import RunFolder, keep_inputs
+from pipeline.records.folder import keep_inputs
+from pipeline.records.run_folder import RunFolder
 from pipeline.records.source import InputSummary
 from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.cache.opening import begin_fresh, compare_with_last_run, end_run

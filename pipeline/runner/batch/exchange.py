@@ -14,8 +14,8 @@ from pipeline.engines.batch.protocol import BatchService, Line, Progress
 from pipeline.engines.endpoint import failures, wire
 from pipeline.errors import RunError
 from pipeline.records.batches import Batch, BatchStore, Keys, Outcome
-from pipeline.records.folder import RunFolder
 from pipeline.records.reply import FILTERED, Choice, Reply
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.batch.client import role_of
 from pipeline.runner.cache.samples import split_samples
 from pipeline.runner.cost.tracker import budget_reached

@@ -12,7 +12,7 @@ from typing import Any
 
 from pipeline.errors import RunError, StepmillError
 from pipeline.records.batches import BatchStore
-from pipeline.records.folder import RunFolder
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.batch.client import BatchQueue
 from pipeline.runner.batch.exchange import Exchange
 from pipeline.runner.driver.segment import RowsWait

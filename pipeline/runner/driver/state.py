@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.errors import RowError
 from pipeline.records.codec import joined
-from pipeline.records.folder import RunFolder
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.cache.results import ResultStore
 from pipeline.runner.compiler.segments import Segment
 from pipeline.runner.executors.protocol import Executor

@@ -9,10 +9,11 @@ from typing import Any
 from pipeline.engines.plan import Phase, Plan
 from pipeline.errors import ConfigError, RowError
 from pipeline.media.locate import media_roots
-from pipeline.records.folder import RunFolder, read_run
+from pipeline.records.folder import read_run
 from pipeline.records.journal import ReadOnlyJournal
 from pipeline.records.last_results import run_of_files
 from pipeline.records.row import Row
+from pipeline.records.run_folder import RunFolder
 from pipeline.records.source import InputSummary
 from pipeline.runner.driver.barrier import BarrierFailure
 from pipeline.runner.estimate.misses import MISSING, Misses

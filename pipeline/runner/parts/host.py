@@ -14,8 +14,8 @@ from pipeline.engines.manager import EngineManager
 from pipeline.engines.plan import Phase, Plan
 from pipeline.media.loader import MediaLoader
 from pipeline.records import journal
-from pipeline.records.folder import RunFolder
 from pipeline.records.parts import part_folder
+from pipeline.records.run_folder import RunFolder
 from pipeline.records.source import InputSummary
 from pipeline.runner.cache.replies import JournalCache
 from pipeline.runner.cache.results import ResultStore

@@ -7,10 +7,10 @@ from pipeline.errors import RunError
 from pipeline.records.card import CARD, SPARE_CARD
 from pipeline.records.codec import to_line
 from pipeline.records.dataset_info import DATASET_INFO, notes_of
-from pipeline.records.folder import RunFolder
 from pipeline.records.parts import MERGED, part_folder
 from pipeline.records.readers import read_good_rows
 from pipeline.records.run_files import open_run_file, plain_name
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.parts.marks import read_mark, take_replies
 from pipeline.runner.parts.totals import Report
 

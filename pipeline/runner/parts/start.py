@@ -14,7 +14,7 @@ from pipeline.engines.plan import Plan, make_plan
 from pipeline.errors import ConfigError, RunError
 from pipeline.records import batches
 from pipeline.records.codec import short_hash
-from pipeline.records.folder import RunFolder, keep_inputs, read_run, stamp, write_run
+from pipeline.records.folder import keep_inputs, read_run, stamp, write_run
 from pipeline.records.journal import ReadOnlyJournal
 from pipeline.records.parts import (
     MERGED,
@@ -24,6 +24,7 @@ from pipeline.records.parts import (
     parts_in_use,
     refuse_if_in_use,
 )
+from pipeline.records.run_folder import RunFolder
 from pipeline.runner.cache.namespaces import assign_namespaces
 from pipeline.runner.cache.opening import begin_fresh, compare_with_last_run, end_run
 from pipeline.runner.check.parts import part_notes
