@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from pipeline.agents.browser.episode.actions import BUILT_IN, ActionError, ActionSpec
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec
+from pipeline.agents.browser.episode.actions import BUILT_IN
 from pipeline.agents.browser.episode.record import ENDINGS, Action, Step, is_bid
 from pipeline.agents.browser.episode.tree import Element, parse_tree
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.skills.code import Skill
 
 Perform = Callable[[str, list[Any], dict[str, Any]], Awaitable[Any]]

@@ -11,7 +11,7 @@ from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.agents.browser.episode.actions import ActionError, ActionSpec
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec
 from pipeline.agents.browser.episode.loop import Toolkit
 from pipeline.agents.browser.episode.record import Outcome, is_bid
 from pipeline.agents.skills.calls import ACTIONS, READS, Call, View, as_action

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.browser.episode.tree import Element, parse_tree
 from pipeline.agents.skills.calls import View
 from pipeline.agents.skills.learning.other_values import OtherValues

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.skills import sandbox
 from pipeline.agents.skills.library import read_library
 from pipeline.errors import ConfigError

@@ -1,22 +1,20 @@
-"""The actions that a policy can take. The built-in ones have BrowserGym's names and arguments."""
+"""The built-in actions of a policy, with BrowserGym's names and arguments."""
 
 import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 from urllib.parse import urljoin
 
 from pydantic import TypeAdapter
 
-from pipeline.agent_api.loop import ToolError, ToolSpec
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec
 from pipeline.agents.browser.episode.record import Ending
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.browser.episode.tree import Tree
-from pipeline.agents.schemas import object_schema
-from pipeline.errors import RowError, nearest
+from pipeline.errors import nearest
 from pipeline.records.row import as_list
 
 if TYPE_CHECKING:  # Playwright is an extra
@@ -37,41 +35,6 @@ class ActionTarget(Protocol):
 
     def locate(self, bid: str) -> "Locator":
         """Return the element with this id, or raise ActionError."""
-
-
-ActionError = ToolError  # the policy is told why, and goes on
-
-
-class PageError(RowError):
-    """The page hangs, crashed or is too large. Don't catch it: it fails the episode's row."""
-
-
-@dataclass(frozen=True)
-class ActionSpec:
-    """An action that a policy may choose: its name, description, parameters and implementation.
-
-    `await run(session, **args)` may call `session.act`, raise ActionError, and return a note.
-
-    A parameter has a JSON Schema (`{}` takes anything), and may be left out if that has a
-    `default`. One whose name is `bid` or ends in `_bid` is limited to the ids on the page.
-    """
-
-    name: str
-    doc: str
-    parameters: dict[str, dict[str, Any]]
-    run: Callable[..., Awaitable[str | None]]
-
-    def describe(self) -> str:
-        """Return the action's line in a prompt."""
-        names = (name + "?" * ("default" in schema) for name, schema in self.parameters.items())
-        return f"{self.name}({', '.join(names)}): {' '.join(self.doc.split())}"
-
-    @cached_property
-    def tool(self) -> ToolSpec:
-        """The action as the tool loop knows it."""
-        required = [name for name, schema in self.parameters.items() if "default" not in schema]
-        schema = object_schema(self.parameters) | {"required": required}
-        return ToolSpec(self.name, self.doc, schema, self.run)
 
 
 BUILT_IN: dict[str, ActionSpec] = {}

@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.agent_api.loop import Call, LoopStep, ToolResult, ToolSpec, run_loop
-from pipeline.agents.browser.episode.actions import ActionError, ActionSpec
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec
 from pipeline.agents.browser.episode.chromium import find_chromium
 from pipeline.agents.browser.episode.record import (
     FORMAT,

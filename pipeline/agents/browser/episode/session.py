@@ -20,13 +20,8 @@ from playwright.async_api import Error, Locator
 from playwright.async_api import TimeoutError as PlaywrightTimeout
 
 from pipeline.agents.browser.episode import chromium, dom
-from pipeline.agents.browser.episode.actions import (
-    BUILT_IN,
-    HOLDING,
-    ActionError,
-    ActionSpec,
-    PageError,
-)
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec, PageError
+from pipeline.agents.browser.episode.actions import BUILT_IN, HOLDING
 from pipeline.agents.browser.episode.chromium import first_line
 from pipeline.agents.browser.episode.login import Login, read_login
 from pipeline.agents.browser.episode.origins import (

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from pipeline.agent_api.context import AgentContext
 from pipeline.agent_api.loop import LoopStep
 from pipeline.agents.browser.classes import UID_KEY, Action, State
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.browser.episode.loop import decision
 from pipeline.agents.browser.episode.record import Episode, action
 from pipeline.agents.browser.integrations import browsergym

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.browser.episode.record import Episode
 from pipeline.agents.skills.calls import READS, Call, View, named_arguments
 from pipeline.agents.skills.code import Skill

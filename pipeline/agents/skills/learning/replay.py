@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from pipeline.agent_api.loop import LoopStep
-from pipeline.agents.browser.episode.actions import ActionError
+from pipeline.agents.browser.episode.action_spec import ActionError
 from pipeline.agents.browser.episode.loop import Policy, decision
 from pipeline.agents.browser.episode.record import ENDINGS, Episode
 from pipeline.agents.browser.episode.session import Session

@@ -2,7 +2,7 @@ import asyncio
 
 from aiohttp import web
 
-from pipeline.agents.browser.episode.actions import ActionError, ActionSpec
+from pipeline.agents.browser.episode.action_spec import ActionError, ActionSpec
 from pipeline.agents.browser.episode.prompts import outcome_text
 from pipeline.agents.browser.episode.record import action
 from pipeline.agents.schemas import TEXT

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from pipeline.agents.browser.episode.actions import PageError
+from pipeline.agents.browser.episode.action_spec import PageError
 from tests.support.browser import player, serve
 from tests.support.project import wait_until
 from tests.support.server import when
