@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from pipeline.errors import RowError, nearest, need_extras
 from pipeline.records.chat.tools import as_text
 from pipeline.records.row import Record, as_list
-from pipeline.sandbox import watchdog
+from pipeline.sandbox import supervisor
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -178,7 +178,7 @@ async def _client(server: McpServer, log: Any) -> AsyncIterator["Client"]:
         auth = BearerAuth(os.environ[server.api_key_env].strip()) if server.api_key_env else None
         client = Client(server.target, auth=auth)
     else:
-        args = ["-I", watchdog.__file__, str(os.getpid()), *shlex.split(server.target)]
+        args = ["-I", supervisor.__file__, str(os.getpid()), *shlex.split(server.target)]
         env = {name: os.environ[name] for name in server.env}
         command = StdioServerParameters(command=sys.executable, args=args, env=env)
         client = Client(stdio_client(command, log))

@@ -275,7 +275,7 @@ def test_a_start_is_ended_only_when_neither_its_log_nor_its_download_moves(proje
     assert not survivors(project)
 
 
-def test_no_process_outlives_a_killed_watchdog(project):
+def test_no_process_outlives_a_killed_supervisor(project):
     project.rows("hang")
     process = project.start("--model", "stubborn")
     wait_until((project.path / "hanging").exists)

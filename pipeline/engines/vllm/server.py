@@ -15,7 +15,7 @@ import aiohttp
 
 from pipeline.engines.startup import StartProgress
 from pipeline.errors import StartError
-from pipeline.sandbox import watchdog
+from pipeline.sandbox import supervisor
 from pipeline.task.model import Model
 
 _HOST = "127.0.0.1"
@@ -70,7 +70,7 @@ class VllmServer:
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
-                [sys.executable, "-I", watchdog.__file__, str(os.getpid()), *command],
+                [sys.executable, "-I", supervisor.__file__, str(os.getpid()), *command],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

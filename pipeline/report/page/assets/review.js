@@ -3,8 +3,8 @@
 const KEYS = { g: "good", b: "bad", u: "unsure", 1: "good", 2: "bad", 3: "unsure" };
 const MOVES = { ArrowLeft: -1, k: -1, ArrowRight: 1, j: 1 };
 const loading = new Map(); // the next rows, by key
-// `trail` has the labelled rows in this tab's order, and `row` is the one on the screen.
-const page = { state: null, trail: [], row: null, busy: false, unfolded: false };
+// `history` has the labelled rows in this tab's order, and `row` is the one on the screen.
+const page = { state: null, history: [], row: null, busy: false, unfolded: false };
 
 async function request(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
@@ -31,7 +31,7 @@ async function act(action) {
 function take(state) {
   page.state = state;
   const done = new Set(state.done);
-  page.trail = [...new Set([...page.trail, ...done])].filter((key) => done.has(key));
+  page.history = [...new Set([...page.history, ...done])].filter((key) => done.has(key));
   for (const key of loading.keys()) if (!state.next.includes(key)) loading.delete(key);
   for (const key of state.next) if (!loading.has(key)) loading.set(key, request(`/rows/${key}`).catch(() => null));
   byId("title").textContent = state.task;
@@ -39,7 +39,7 @@ function take(state) {
   byId("hidden").textContent = state.hidden.length ? `Not shown, so that you judge blind: ${state.hidden.join(", ")}` : "";
 }
 
-const position = () => (page.trail.includes(page.row?.key) ? page.trail.indexOf(page.row.key) : page.trail.length);
+const position = () => (page.history.includes(page.row?.key) ? page.history.indexOf(page.row.key) : page.history.length);
 
 function drawRow(row) {
   if (!row.blocks.length) return [el("p.soft", "All of this row is hidden. Name what to judge with --show.")];
@@ -49,9 +49,9 @@ function drawRow(row) {
   return [...pictures, drawBlocks(row.blocks.filter((block) => !beside.includes(block)), context)];
 }
 
-/** Show a labelled row by its place in the trail, or past its end the next row to label. */
+/** Show a labelled row by its place in the history, or past its end the next row to label. */
 async function show(at) {
-  const key = page.trail[at] ?? page.state.next[0];
+  const key = page.history[at] ?? page.state.next[0];
   const row = (page.row = key && ((await loading.get(key)) ?? (await request(`/rows/${key}`))));
   const end = page.state.rows ? "Every row of the sample has a label. Press r for the results." : "The run has no kept or dropped rows.";
   byId("row").replaceChildren(...(row ? drawRow(row) : [el("p.soft", end)]));
@@ -59,7 +59,7 @@ async function show(at) {
   byId("note").value = row?.note ?? "";
   byId("note").disabled = !row;
   for (const button of byId("choices").children) Object.assign(button, { ariaPressed: `${button.value === row?.label}`, disabled: !row });
-  const labelled = page.trail.length;
+  const labelled = page.history.length;
   byId("progress").textContent = `${count(labelled)} labelled${at < labelled ? ` · looking back at ${count(at + 1)}` : ""}`;
   byId("back").disabled = at === 0;
   byId("forward").disabled = at >= labelled;
@@ -89,14 +89,14 @@ const choose = (label) =>
     if (!page.row) return;
     const isRevision = Boolean(page.row.label);
     await save(label);
-    await show(isRevision ? position() + 1 : page.trail.length);
+    await show(isRevision ? position() + 1 : page.history.length);
   });
 
 const move = (by) =>
   act(async () => {
     await saveNote();
     const at = position() + by;
-    if (at >= 0 && at <= page.trail.length) await show(at);
+    if (at >= 0 && at <= page.history.length) await show(at);
   });
 
 const toggleResults = () =>
@@ -136,5 +136,5 @@ byId("toggle").onclick = toggleResults;
 document.addEventListener("keydown", onKey);
 act(async () => {
   take(await request("/state"));
-  await show(page.trail.length);
+  await show(page.history.length);
 });

@@ -1,7 +1,7 @@
 """Run a command, and end its whole process group when it, or our parent, ends.
 
 A parent that is killed can't clean up, and a server, such as vLLM, would live on. This file runs
-as a script, `watchdog.py PARENT_PID COMMAND...`, and needs only the standard library.
+as a script, `supervisor.py PARENT_PID COMMAND...`, and needs only the standard library.
 """
 
 import os
