@@ -58,6 +58,11 @@ def as_reference(kind: str, value: Any) -> str | tuple[str, ...]:
     """Read a row's value as a `Media.reference`."""
     is_frames = kind == "videos" and isinstance(value, list | tuple) and len(value) > 0
     for item in value if is_frames else [value]:
+        if item is None or item == "":
+            raise RowError(
+                f"one of the row's {kind} is empty. To leave such values out of a list, "
+                "use std.set with [x for x in LIST if x]."
+            )
         if not isinstance(item, str | os.PathLike):
             raise RowError(f"{kind} must be paths or URLs, not a {type(item).__name__}")
     return tuple(map(str, value)) if is_frames else str(value)

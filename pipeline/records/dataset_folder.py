@@ -91,7 +91,10 @@ def folder_files(folder: Path, names: list[str]) -> list[str]:
         chosen, kind = documents, "documents"
     taken = {*chosen, *(data if kind == "data files" else ())}
     if chosen and (left := _counted(name for name in kept if name not in taken)):
-        warn_once(f"{folder}: the rows are its {kind}, not {left}. A glob picks others.")
+        remedy = "A glob picks others."
+        if tables := [name for name in data if kind == "images" and Path(name).stem == "metadata"]:
+            remedy = f"For its columns, read {min(tables)}, and give the step `images: file_name`."
+        warn_once(f"{folder}: the rows are its {kind}, not {left}. {remedy}")
     return chosen
 
 

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from pipeline.errors import nearest
+from pipeline.records.row import MEDIA
 from pipeline.task.document import Document, Place
 from pipeline.task.spec import RequestArgs, Section, StepSpec
 from pipeline.task.vllm_names import MODEL_ARGS
@@ -51,6 +52,12 @@ def _describe(spec: type[Section], place: Place, mistake: ErrorDetails) -> str:
     if mistake["type"] == "missing":
         return f'{subject((*place, *mistake["loc"][:-1]))} lacks the key "{mistake["loc"][-1]}".'
     what = subject((*place, *mistake["loc"]))
+    if mistake["type"] == "string_type" and key in MEDIA and isinstance(value, list):
+        joined = f'{{fields: {{{key}: "[{", ".join(map(str, value))}]"}}}}'
+        return (
+            f"{what} names one field. To send several, write `{key}: {key}`, and join them in an "
+            f"earlier step with pp_func.std.set: {joined}"
+        )
     if mistake["type"] == "string_type":
         example = ', as in "{}"' if isinstance(value, dict) else ""
         return f"{what} must be text. Put it in quotes{example}."

@@ -7,6 +7,8 @@ import re
 import unicodedata
 from typing import Any
 
+_EMPHASIZED = re.compile(r"(\*{1,3}|`)([^*`]+)\1[.。]?")
+
 
 def normalized(value: Any) -> str:
     """Text that is equal for values which differ only in case, spacing or a closing full stop."""
@@ -14,6 +16,12 @@ def normalized(value: Any) -> str:
         value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
     )
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。")
+
+
+def without_emphasis(text: str) -> str:
+    """Return a text without the Markdown marks around the whole of it, as in `**photo**`."""
+    found = _EMPHASIZED.fullmatch(text.strip())
+    return found[2] if found else text
 
 
 def last_match(pattern: re.Pattern[str] | str, text: str) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from pipeline.errors import Drop, RowError, TaskMistake
+from pipeline.errors import Drop, MissingField, RowError, TaskMistake
 from pipeline.media import row_chats
 from pipeline.records.chat.markers import marker, media_of, place, places
 from pipeline.records.chat.model import Chat, Turn, with_system
@@ -117,7 +117,13 @@ class Source:
         return Chat(_before_answer(chat.turns), chat.tools)
 
     def _prompt(self, step: str | None) -> Chat:
-        value = read_field(self.row, self.prompt)
+        try:
+            value = read_field(self.row, self.prompt)
+        except MissingField as error:
+            if self.prompt != "instruction":
+                raise
+            remedy = "Give std.export the question's field as `prompt`; std.set can store a text."
+            raise MissingField(f"{error} {remedy}", self.prompt) from None
         if not isinstance(value, str) and not _is_chat(value):
             raise RowError(_NOT_TEXT)
         chat = read_chat(value) if _is_chat(value) else Chat([Turn("user", value)])

@@ -27,7 +27,7 @@ def dedup(
     """Drop a row that repeats an earlier one, ignoring case and spacing.
 
     The first row stays, and the reason names it. Memory grows with the rows kept: some KB each with
-    `near`.
+    `near`. An image's path is compared as text, so a copy of the file under another name stays.
 
     Args:
         field: The value to compare, or a list of them. Default: this step's reply.

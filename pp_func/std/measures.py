@@ -10,6 +10,7 @@ from pipeline.records.row import as_list
 from pipeline.task.expression_values import as_number
 from pipeline.task.markers import FieldName, adds_fields, measures
 from pipeline.task.names import Scores, read_field
+from pipeline.task.votes import without_emphasis
 from pp_func.std._text import normalized
 
 _LABEL_CHARS = 80
@@ -34,8 +35,8 @@ def measure(
 
     Args:
         field: The value. Default: this step's reply.
-        gold: The field with the right value, or with a list of right values. Case, spacing and a
-            closing full stop don't count, and 3 equals 3.0.
+        gold: The field with the right value, or with a list of right values. Case, spacing, a
+            closing full stop and bold around the whole don't count, and 3 equals 3.0.
         name: The measure's name in the summary and in `run.json`. Default: `field`, or else the
             step's name.
     """
@@ -53,6 +54,8 @@ def measure(
     if not right:
         return Measurement([])
     label = _label(value)
+    if label not in right:
+        label = _label(without_emphasis(label))
     expected = label if label in right else right[0]
     return Measurement([label == expected], (expected[:_LABEL_CHARS], label[:_LABEL_CHARS]))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pipeline import Row, scorer
 from pipeline.task.markers import FieldName, adds_fields
-from pipeline.task.votes import last_match, normalized
+from pipeline.task.votes import last_match, normalized, without_emphasis
 from pp_func.verify._final_answer import last_boxed, marked_answers
 from pp_func.verify._gold import gold_answers
 
@@ -39,7 +39,8 @@ def match(
 ) -> bool:
     """Score 1 if the text equals the gold answer, but for case, spacing and a closing full stop.
 
-    If the gold answer is one letter, the text is read as the answer to a multiple-choice question.
+    Bold, italics or backticks around the whole text don't count either. If the gold answer is one
+    letter, the text is read as the answer to a multiple-choice question.
 
     Args:
         gold: The field with the right answer, or with a list of right answers.
@@ -49,8 +50,9 @@ def match(
     answer = last_match(pattern, text) if pattern else text
     if answer is None:
         return False
+    readings = {_comparable(answer), _comparable(without_emphasis(answer))}
     for expected in gold_answers(row, gold):
-        if _comparable(answer) == _comparable(expected):
+        if _comparable(expected) in readings:
             return True
         if (letter := _LETTER.fullmatch(expected)) and _chosen_letter(answer) == letter[1].upper():
             return True

@@ -8,6 +8,7 @@ from pipeline.media.messages import Message, to_messages
 from pipeline.media.row_chats import own_media
 from pipeline.records.chat.asking import IMAGE, user_turn
 from pipeline.records.chat.model import MediaPart, Turn, with_system
+from pipeline.records.readers.entries import warn_once
 from pipeline.records.row import MEDIA, Record, Row, RowContext, as_list, field_of
 from pipeline.runner.rows.tree import RowTree
 from pipeline.task.prompt import Prompt
@@ -88,4 +89,12 @@ def _choose(prompts: tuple[Prompt, ...], row: Row) -> Prompt:
 
 def _references(step: Step, row: Row, kind: str) -> list[Any]:
     field = getattr(step.spec, kind)
-    return list(as_list(field_of(row.user_data, field) or None) if field else getattr(row, kind))
+    if not field:
+        return list(getattr(row, kind))
+    references = as_list(field_of(row.user_data, field) or None)
+    if not references:
+        warn_once(
+            f'step "{step.name}" asks without {kind} for the rows whose "{field}" is empty. '
+            f"To drop them, add an earlier step with pp_func.std.keep: {{field: {field}}}"
+        )
+    return list(references)
