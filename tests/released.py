@@ -39,12 +39,9 @@ TASKS = {
     "examples/magpie.yaml": ("examples/topics.csv", ()),
     "examples/video_qa.yaml": ("examples/videos.csv", ()),
 }
-# The shipped file of these has changed, so the promise holds for the released file alone.
-CHANGED = {
-    "navigate": "its prompt ranked the links by the query, which gave the answer away",
-}
-# By name, this one exports whole conversations, from the same replies.
-OTHER_EXPORT = {"web_episodes": "final_web_episodes.jsonl"}
+# A released task file always gives the same bytes. So does today's file of that name, except:
+# - navigate asks anew. Its released prompt ranked the links, and left the model little to decide.
+# - web_episodes exports whole conversations from the same replies, and its step files hold them.
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +82,8 @@ def instance(schema, root):
         return instance(options[0], root)
     if "const" in schema or "enum" in schema:
         return schema["const"] if "const" in schema else schema["enum"][0]
+    if schema["type"] == "array":
+        return [instance(schema["items"], root)]
     if schema["type"] == "object":
         return {key: instance(value, root) for key, value in schema["properties"].items()}
     return {"string": "green tea", "integer": 5, "boolean": True}[schema["type"]]
@@ -125,7 +124,8 @@ def test_a_released_run_is_answered_from_its_folder(
         server.script = shop_script
     shutil.copytree(release / "examples", project.path / "examples")
     shutil.copytree(release / "config", project.path / "released")
-    project.rows({"question": "How is green tea brewed?", "query": "Green leaves turn bitter."})
+    query = "Most of what happens in a kitchen is a matter of heat, water and patience."
+    project.rows({"question": "How is green tea brewed?", "query": query})
     input_file, prepare = TASKS[task]
     if prepare:
         released_python("-m", "pipeline", *prepare)
@@ -149,6 +149,9 @@ def test_a_released_run_is_answered_from_its_folder(
 
     is_shipped = not task.endswith(".yaml")
     assert replay(f"released/{task}.yaml" if is_shipped else task) == before
-    if is_shipped and task not in CHANGED:
-        other = {OTHER_EXPORT[task]: None} if task in OTHER_EXPORT else {}
-        assert replay(task) | other == before | other
+    if task == "web_episodes":
+        episodes = project.column("judge_post", "episode")
+        assert replay(task).keys() == before.keys()
+        assert project.column("judge_post", "episode") == episodes
+    elif is_shipped and task != "navigate":
+        assert replay(task) == before

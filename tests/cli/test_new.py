@@ -11,8 +11,12 @@ from tests.support.browser import need_chromium, serve
 from tests.support.project import REPO
 from tests.tasks.script import calls, script
 
+# Both tasks on recorded turns load an embedding model, so one of them stands for both.
+RECIPES = [name for name in shipped_tasks() if not name.startswith("web_turns")]
+RECIPES.append(pytest.param("web_turns_train", marks=pytest.mark.model))
 
-@pytest.mark.parametrize("recipe", shipped_tasks())
+
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_a_copy_of_each_shipped_task_passes_check(project, server, recipe, request):
     if recipe == "code_repair":
         request.getfixturevalue("bubblewrap")
@@ -57,7 +61,8 @@ def test_edits_change_the_copy_alone_and_nothing_is_overwritten(project, server)
     assert "would hide" in project.cli("new", "verify", code=2)
 
 
-def test_the_wheel_holds_every_sample():
+def test_each_task_has_a_sample_that_the_wheel_holds():
+    assert SAMPLES.keys() == shipped_tasks().keys()
     settings = tomllib.loads((REPO / "pyproject.toml").read_text())
     included = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
     for file in {file for sample in SAMPLES.values() for file in sample.files}:
