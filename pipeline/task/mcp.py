@@ -1,6 +1,7 @@
 """MCP servers as tools: what `{mcp: ...}` names, and the connections to it."""
 
 import asyncio
+import hashlib
 import os
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 START_SECONDS = 120  # a command such as npx may first install its server
 _KEYS = ("mcp", "only", "env", "api_key_env")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 class McpServer(NamedTuple):
@@ -48,7 +51,7 @@ class McpTool(NamedTuple):
 
     server: McpServer
     function: Record  # its name, description and parameters
-    version: str  # the server's own
+    version: str  # the server's own, and a hash of each script that its command names
 
 
 def is_mcp(entry: Any) -> bool:
@@ -198,12 +201,20 @@ async def _listed(server: McpServer, client: "Client") -> list[McpTool]:
     if not listed:
         raise RowError("it has no tools")
     version = client.server_info.version if client.server_info else ""
+    version += _script_hashes(server)
     functions = (
         {"name": tool.name, "description": tool.description or "", "parameters": tool.input_schema}
         for tool in sorted(listed, key=lambda tool: tool.name)  # the order is in every request
         if tool.name in (server.only or names)
     )
     return [McpTool(server, function, version) for function in functions]
+
+
+def _script_hashes(server: McpServer) -> str:
+    """Few authors change a server's version with its code. Other files may be ones it writes."""
+    paths = [] if server.is_url else map(Path, shlex.split(server.target))
+    scripts = (path for path in paths if path.suffix in _SCRIPTS and os.path.isfile(path))
+    return "".join(f" {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in scripts)
 
 
 def _is_disconnection(error: Exception) -> bool:

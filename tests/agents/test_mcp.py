@@ -45,6 +45,18 @@ def test_a_commands_tools_are_called_once_over_all_runs(project, server):
     assert project.responses() == [tea, yak] and not survivors(project)
 
 
+def test_an_edit_of_the_servers_script_makes_its_calls_again(project, server):
+    source, script = Path(SERVER[1]).read_text(), project.path / "shop.py"
+    project.task(STEP % json.dumps({"mcp": [sys.executable, "shop.py"]}))
+    project.rows("tea")
+    server.script = shopper
+    for currency in ("euros", "pounds"):
+        script.write_text(source.replace("euros", currency))
+        project.run()
+        assert project.responses() == [f"It is: 3 {currency}"]
+    assert len(server.calls) == 3
+
+
 def test_nothing_outlives_a_killed_run(project, server):
     project.task(STEP % COMMAND)
     project.rows("hang")
