@@ -8,6 +8,9 @@ import unicodedata
 from typing import Any
 
 _EMPHASIZED = re.compile(r"(\*{1,3}|`)([^*`]+)\1[.。]?")
+# Bold text, and not the stars of `x**2`, `f(**a, **b)` or `**/src/**`.
+_BOLD = re.compile(r"(?<![^\s(])\*\*(?![\s/])([^*\n]+)(?<!\s)\*\*(?![^\s.,:;!?)。])")
+_LITERAL_STAR = re.compile(r"\\\*|\[[^\]]*\*")
 
 
 def normalized(value: Any) -> str:
@@ -25,7 +28,12 @@ def without_emphasis(text: str) -> str:
 
 
 def last_match(pattern: re.Pattern[str] | str, text: str) -> str | None:
-    """Return the last match of a pattern (its first group, if it has any), or None."""
+    """Return the last match of a pattern (its first group, if it has any), or None.
+
+    The marks of bold text, as in `**Answer:** 4`, are passed over unless the pattern names a star.
+    """
+    if not _LITERAL_STAR.search(re.compile(pattern).pattern):
+        text = _BOLD.sub(r"\1", text)
     matches = [*re.finditer(pattern, text)]
     return matches[-1][1 if matches[-1].re.groups else 0] if matches else None
 
