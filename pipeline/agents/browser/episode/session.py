@@ -134,7 +134,7 @@ class Session:
                     if note := await spec.run(self, **args):
                         self.tabs.notes.append(note)
                 except PlaywrightTimeout as error:
-                    if not self.tabs.loading:  # else it worked, and the next page is slow
+                    if not self.tabs.has_navigated:  # else it worked, and the next page is slow
                         why = ["is gone, or not ready", *_WHY.findall(error.message)][-1]
                         problem = f"the element {why.replace(_COVERED, 'is covered by another')}"
                 except Error as error:

@@ -38,6 +38,7 @@ class Tabs:
         self.prompt: Dialog | None = None  # it blocks its page until `answer`
         self.on_prompt: Callable[[], object] = lambda: None
         self.has_sent = False  # whether the latest action sent a form, or a script's request
+        self.has_navigated = False  # whether it asked for a tab's document
         self._pending: set[Request] = set()
         self._devtools: dict[Page, CDPSession] = {}
         self._opening = 0
@@ -73,6 +74,7 @@ class Tabs:
         """Start an action. Earlier requests, such as long polls, are no longer waited for."""
         self._pending.clear()
         self._opening, self.refused, self.has_sent = 0, None, False
+        self.has_navigated = False
 
     async def settle(self) -> None:
         """Wait until new tabs are open, the action's requests are done, and the DOM is idle."""
@@ -153,6 +155,7 @@ class Tabs:
         self.has_sent |= request.method != "GET" or request.resource_type in ("fetch", "xhr")
         if in_tab := _loads_tab(request):
             self.loading.add(request)
+            self.has_navigated = True
         if (origin := origin_of(request.url)) and not self.allows(origin):
             self.blocked.add(display_origin(origin))
             if in_tab:

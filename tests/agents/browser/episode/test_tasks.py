@@ -170,7 +170,7 @@ def test_a_task_for_each_ability(project, server, other_server):
     project.rows(*({"goal": n, "start_url": f"{server.root}/{n}"} | more.get(n, {}) for n in names))
     (project.path / "in.jsonl").rename(project.path / "data/in.jsonl")
     settings = {"vision": True, "allow_origins": [f"*.localhost:{other_server.port}"]}
-    settings |= {"page_timeout": 120, "at_once": 3}
+    settings |= {"page_timeout": 120, "at_once": 2}
     command = ["run", "web_episodes", "--input_file=data/in.jsonl", "--save_dir=out"]
     project.cli(*command, "--endpoint", server.url, f"browse.agent_args={json.dumps(settings)}")
 
