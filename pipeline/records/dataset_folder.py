@@ -10,7 +10,6 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import yaml
 
@@ -115,18 +114,6 @@ def glob_files(pattern: str, names: list[str]) -> list[str]:
     if left := _counted(rest):
         warn_once(f"{pattern}: the rows are the documents, not {left}.")
     return list(documents)
-
-
-def partition_columns(location: str, file: Path) -> dict[str, str | None]:
-    """Return the columns that Spark, Hive and Arrow keep in folder names such as `lang=en`."""
-    if "=" not in str(file.parent) or not is_data(file):
-        return {}
-    given = set(Path(os.path.expanduser(location)).parts)  # the user's own path names no column
-    pairs = (part.split("=", 1) for part in file.parent.parts if "=" in part and part not in given)
-    return {
-        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, value in pairs
-    }
 
 
 def _inside(name: object, folder: Path) -> str:

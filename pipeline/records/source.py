@@ -13,10 +13,10 @@ from typing import Any
 
 from pipeline.cancellation import raise_if_cancelled
 from pipeline.errors import ConfigError
-from pipeline.records.dataset_folder import partition_columns
 from pipeline.records.given import GivenRows
 from pipeline.records.inputs import HUB, hub_files, input_files, read_version
 from pipeline.records.lineage import Position, Seed
+from pipeline.records.partitions import partition_columns
 from pipeline.records.readers import BadLine, Entry, is_image
 from pipeline.records.readers.entries import warn_once
 from pipeline.records.remote import is_remote
