@@ -266,14 +266,17 @@ class StepSpec(Section):
     system: Texts = Field(
         default=[], description="The system prompt: a template, a list of them, or a path."
     )
-    sys_prompt: str | None = Field(default=None, description="Plain text, or a function's path.")
+    sys_prompt: str | None = Field(
+        default=None,
+        description="As `system`, which is preferred, but plain text or a function called once.",
+    )
     pp_func: Annotated[list[Any], BeforeValidator(as_list)] = Field(
         default=[],
         description="Functions, applied in order: `path` or `{path: {argument: value}}`.",
     )
     request_args: Mapping = Field(default={}, description="Sampling, by vLLM's names.")
     model_args: Mapping = Field(default={}, description="vLLM engine arguments.")
-    args: Mapping = Field(default={}, description="Both of those in one mapping.")
+    args: Mapping = Field(default={}, description="Both of those in one mapping. Prefer the two.")
     limit_mm_per_prompt: dict[str, Any] | None = Field(
         default=None, description="As in `model_args`."
     )
