@@ -38,7 +38,7 @@ _WHOLE_PIXELS, _STRIP_PIXELS = 2**24, 2**21
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 pi_heif.register_heif_opener()
 # malloc returns only blocks of over 32 MB at once. Each thread would keep the smaller ones.
-Image.core.set_block_size(2**26)
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 class _PixelBudget:
