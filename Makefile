@@ -4,10 +4,10 @@ PACKAGES := $(wildcard tests/packages/*.txt)
 DEMO_MODEL := HuggingFaceTB/SmolVLM-256M-Instruct
 
 # The core, with no model, browser or cluster. Together they must stay under a minute on two cores.
-QUICK := tests/test_surface.py tests/engines/test_replies.py tests/verify/test_scorers.py \
-    $(patsubst %,tests/task/test_%.py,config expression imports prompts schema std) \
-    $(patsubst %,tests/records/test_%.py,folder input journal stored thinking) \
-    $(patsubst %,tests/runner/test_%.py,flow functions preview shards target)
+QUICK := tests/test_surface.py tests/engines/test_replies.py \
+    $(patsubst %,tests/task/test_%.py,config expression imports prompts schema) \
+    $(patsubst %,tests/records/test_%.py,stored thinking) \
+    $(patsubst %,tests/runner/test_%.py,functions preview streaming)
 
 .PHONY: compiled demo test test-quick test-released lint docs extras test-vllm bench
 
