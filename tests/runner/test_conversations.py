@@ -118,7 +118,8 @@ def test_a_model_plays_the_tools_once_for_each_open_call(project, server):
     assert project.column("tool_post", "chat") == [chat, said("none", "<none>")]
     assert project.read("train") == [{"messages": exported(chat), "tools": TOOLS}]
     assert project.counts("tool", "passed", "skipped", "requests") == (2, 1, 2)
-    assert [each.body.get("tools") for each in server.calls] == [TOOLS, TOOLS, None, None]
+    sent = {each.prompt: each.body.get("tools") for each in server.calls}
+    assert sent == {"both": TOOLS, "none": TOOLS} | {result[1:-1]: None for result in results}
     shown = project.cli("preview", "task.yaml", "--endpoint", server.url)
     assert 'calls: weather {"city": "Rome"}' in shown
     assert results[0] in shown
