@@ -15,7 +15,7 @@ from pipeline.agents.browser.episode.record import Ending
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.browser.episode.tree import Tree
 from pipeline.errors import nearest
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 
 if TYPE_CHECKING:  # Playwright is an extra
     from playwright.async_api import ElementHandle, Frame, Locator, Mouse, Page
@@ -138,7 +138,7 @@ async def upload_file(session: ActionTarget, bid: str, file: str | list[str]) ->
 
 @_built_in
 async def scroll(
-    session: ActionTarget, delta_x: float, delta_y: float, bid: str | None = None
+    session: ActionTarget, delta_x: float = 0, delta_y: float = 0, bid: str | None = None
 ) -> str | None:
     """scroll by pixels: the page, or the pane or frame of an element"""
     delta = [delta_x, delta_y]

@@ -86,7 +86,7 @@ def test_a_long_page_is_read_by_scrolling(browse, server):
         assert page.do("scroll", delta_x=0, delta_y=10_000)["changed"]
         assert page.tree.startswith("(100 lines above: scroll up)\n")
         assert '"row 100"' in page.tree and '"row 99"' not in page.tree
-        page.do("scroll", delta_x=0, delta_y=99_000)
+        page.do("scroll", delta_y=99_000)
         assert page.tree.endswith('"row 199"') and 1400 < len(page.tree) < 1600
         assert page.attempt("scroll", delta_x=0, delta_y=100)["error"].startswith("nothing there")
 
