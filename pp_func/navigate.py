@@ -12,7 +12,8 @@ from pipeline.agents.navigation import files
 from pipeline.agents.navigation.build.options import Options
 from pipeline.errors import need_extras
 from pipeline.records.readers import read_good_rows
-from pipeline.records.row import Record, field_of
+from pipeline.records.row import Record
+from pipeline.records.values import field_of
 from pipeline.task.agent import Count
 from pipeline.task.markers import adds_fields, checked_by
 

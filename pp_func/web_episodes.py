@@ -11,7 +11,7 @@ from pipeline.errors import RowError
 from pipeline.records.chat.markers import place
 from pipeline.records.chat.model import Chat, Turn
 from pipeline.records.export import Export
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.markers import Conversation, FieldName
 from pp_func import std
 

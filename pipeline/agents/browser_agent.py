@@ -20,7 +20,7 @@ from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.browser.episode.sites import find_site
 from pipeline.agents.skills.use import load
 from pipeline.errors import ConfigError, RowError, RunError
-from pipeline.records.row import as_list, field_of
+from pipeline.records.values import as_list, field_of
 from pipeline.task.agent import Count
 
 _DEFAULTS = Settings()

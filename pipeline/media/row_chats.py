@@ -10,7 +10,8 @@ from pipeline.records.chat.markers import fill, media_of
 from pipeline.records.chat.model import Chat, Turn, continued
 from pipeline.records.chat.read import read_chat
 from pipeline.records.chat.tools import read_call, read_tools
-from pipeline.records.row import Record, Row, as_list, field_of
+from pipeline.records.row import Record, Row
+from pipeline.records.values import as_list, field_of
 from pipeline.task.names import look_up, parse_name
 
 

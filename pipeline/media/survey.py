@@ -12,7 +12,8 @@ from pipeline.media.item import Media, Unusable, as_reference
 from pipeline.media.locate import check_allowed, has_remote, locate, media_roots
 from pipeline.media.prepare import prepare, stamp_of
 from pipeline.records import journal
-from pipeline.records.row import Row, as_list, field_of
+from pipeline.records.row import Row
+from pipeline.records.values import as_list, field_of
 from pipeline.task.task import Task
 
 OPENED, _SHOWN = 200, 10

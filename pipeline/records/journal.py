@@ -5,96 +5,37 @@ import fcntl
 import json
 import logging
 import sqlite3
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import RunError
+from pipeline.records.journal_lock import held, is_held_here, is_locked, lacks_locks
+from pipeline.records.journal_schema import (
+    ADD,
+    APPLICATION_ID,
+    ENTRY,
+    FIND,
+    FORMAT,
+    NAME,
+    SCHEMA,
+    format_of,
+    migrate,
+)
 from pipeline.records.reply import Reply
 from pipeline.records.stored import check_format
 from pipeline.records.stored_reply import Entry, copy_entry, read_entry, write_entry
 
-FORMAT = 2
-NAME = "journal.sqlite"
-_APPLICATION_ID = 0x53544D4C  # "STML"
+__all__ = ["FORMAT", "NAME", "Journal", "ReadOnlyJournal", "is_locked"]
+
 _CHECKED_BYTES = 256 * 2**20  # in a larger journal, damage is found when it is read
 
-_REPLIES = "CREATE TABLE replies (key BLOB, generation INT, max_tokens INT, reply BLOB)"
-_INDEX = "CREATE INDEX replies_by_key ON replies (key)"
-# As bytes in any format, since damaged text can't be fetched.
-_COLUMNS = "CAST(generation AS INT), CAST(max_tokens AS INT), CAST(reply AS BLOB)"
-_ENTRY = f"CAST(key AS BLOB), {_COLUMNS}"
-# With the key that was asked for, so that the checksum also notices a damaged index.
-_FIND = f"SELECT ?1, {_COLUMNS} FROM replies WHERE key = ?1 ORDER BY rowid"
-_ADD = "INSERT INTO replies VALUES (?, ?, ?, ?)"
-_SCHEMA = f"""
-BEGIN;
-{_REPLIES};
-{_INDEX};
-CREATE TABLE media (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
-CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT);
-CREATE TABLE state (generation INT, fresh_unfinished INT);
-INSERT INTO state VALUES (0, 0);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().decode
-_held: dict["Journal", Path] = {}  # the folders that this process has locked
 
 log = logging.getLogger("stepmill")
-
-
-def _is_held_here(folder: Path) -> bool:
-    """A process's own lock does not keep it out, and closing the file again would release that."""
-    return folder.resolve() in _held.copy().values()
-
-
-def is_locked(folder: Path) -> bool:
-    """Whether a run holds the journal."""
-    if _is_held_here(folder):
-        return True
-    try:
-        with (folder / NAME).open("rb") as file:
-            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.errno in (errno.EACCES, errno.EAGAIN)
-    return False
-
-
-def _lacks_locks(folder: Path) -> bool:
-    """SQLite reports such a file system as busy, or as a disk error."""
-    try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-    return False
-
-
-def _format(database: sqlite3.Connection) -> int:
-    return int(database.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _migrate(database: sqlite3.Connection) -> None:
-    """Rewrite format 1 as format 2, in one transaction: after a kill it is still format 1."""
-    database.execute("PRAGMA secure_delete = OFF")  # or the old table is written again, as zeros
-    database.execute("BEGIN")
-    with database:
-        database.execute("ALTER TABLE replies RENAME TO old")
-        database.execute(_REPLIES)
-        old = database.execute(f"SELECT {_ENTRY} FROM old ORDER BY rowid")
-        # A damaged entry stays one, so that no older reply takes its place.
-        database.executemany(_ADD, (copy_entry(e, 1, e[1]) or (*e[:3], b"") for e in old))
-        database.execute("DROP TABLE old")
-        database.execute(_INDEX)
-        database.execute("PRAGMA user_version = 2")
-    with suppress(sqlite3.OperationalError):  # no room for it: new replies fill the free pages
-        database.executescript("PRAGMA wal_checkpoint; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 class Journal:
@@ -113,7 +54,7 @@ class Journal:
         except BaseException as error:
             self._db.close()
             raise self.explain(error) if isinstance(error, sqlite3.Error) else error from None
-        _held[self] = folder.resolve()
+        held[self] = folder.resolve()
 
     def _begin(self, folder: Path) -> None:
         self.path = folder / NAME
@@ -128,19 +69,19 @@ class Journal:
         # The lock is the kernel's, so it dies with the process. In this mode the write-ahead
         # log needs no shared memory, which network file systems lack.
         self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-        check_format(self.path, _format(self._db), FORMAT, RunError)
+        check_format(self.path, format_of(self._db), FORMAT, RunError)
         new = not self._one("PRAGMA schema_version")
-        if not new and self._one("PRAGMA application_id") != _APPLICATION_ID:
+        if not new and self._one("PRAGMA application_id") != APPLICATION_ID:
             raise sqlite3.DatabaseError("it is another program's database")
         if self.path.stat().st_size < _CHECKED_BYTES and self._one("PRAGMA quick_check(1)") != "ok":
             raise sqlite3.DatabaseError("it fails SQLite's integrity check")
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         self._db.execute("PRAGMA cache_size = -12000")  # KB
         if new:
-            self._db.executescript(_SCHEMA)
-        if _format(self._db) == 1:
+            self._db.executescript(SCHEMA)
+        if format_of(self._db) == 1:
             log.info("Converting %s to format %d, which is done once.", self.path, FORMAT)
-            _migrate(self._db)
+            migrate(self._db)
         self._sources.append((self._db, FORMAT))
         # Version 0.1.0 wrote no such table.
         self._db.execute("CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT)")
@@ -162,7 +103,7 @@ class Journal:
     def explain(self, error: sqlite3.Error) -> RunError:
         """Return the error to show for one of SQLite's, with its remedy."""
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR) and _lacks_locks(self.path.parent):
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR) and lacks_locks(self.path.parent):
             return RunError(
                 f"{self.path.parent} is on a file system without locks, which the journal needs. "
                 "Use a --save_dir on a local disk, or mount this one with locks (on Lustre, with "
@@ -233,7 +174,7 @@ class Journal:
         """Find the replies in that folder's journal too. Many shards may, and no run writes it."""
         self._earlier = self._connect_read_only(folder)
         if self._earlier:
-            self._sources.insert(0, (self._earlier, _format(self._earlier)))
+            self._sources.insert(0, (self._earlier, format_of(self._earlier)))
             generation, fresh_rows = self._earlier.execute("SELECT * FROM state").fetchone()
             if generation > self._generation:
                 self._set_state(generation, max(self.fresh_rows, fresh_rows))
@@ -242,7 +183,7 @@ class Journal:
         if not (path := folder / NAME).exists():
             return None
         try:
-            if _is_held_here(folder):
+            if is_held_here(folder):
                 raise BlockingIOError(errno.EAGAIN, "locked")
             file = self._reading.enter_context(path.open("rb"))
             fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -259,7 +200,7 @@ class Journal:
             earlier = sqlite3.connect(uri, uri=True, check_same_thread=False)
             self._reading.callback(earlier.close)
             earlier.execute("PRAGMA locking_mode = EXCLUSIVE")  # no shared memory, as in `_open`
-            check_format(path, _format(earlier), FORMAT, RunError)
+            check_format(path, format_of(earlier), FORMAT, RunError)
             earlier.execute("SELECT 1 FROM replies, state LIMIT 0")
         except sqlite3.Error as error:
             raise RunError(
@@ -292,8 +233,8 @@ class Journal:
 
     def _copies(self, before: int, latest: int) -> Iterator[Entry]:
         """Yield the sound entries. Shards began a fresh run at other times, but here it is one."""
-        format = _format(self._db)
-        for entry in self._db.execute(f"SELECT {_ENTRY} FROM replies ORDER BY rowid"):
+        format = format_of(self._db)
+        for entry in self._db.execute(f"SELECT {ENTRY} FROM replies ORDER BY rowid"):
             if copy := copy_entry(entry, format, latest if (entry[1] or 0) > before else entry[1]):
                 yield copy
 
@@ -320,7 +261,7 @@ class Journal:
         """
         found, is_damaged = list[tuple[int, int, Reply]](), False
         for database, format in self._sources:
-            for entry in database.execute(_FIND, [key]):
+            for entry in database.execute(FIND, [key]):
                 if reply := read_entry(entry, format):
                     found.append((entry[1], entry[2], reply))
                 else:
@@ -368,12 +309,12 @@ class Journal:
         """Write the added replies. If this fails, they stay in memory for the next try."""
         with self._db:
             for (key, max_tokens), reply in self._unsaved.items():
-                self._write(_ADD, *write_entry(key, self._generation, max_tokens, reply))
+                self._write(ADD, *write_entry(key, self._generation, max_tokens, reply))
         self._unsaved.clear()
 
     def close(self) -> None:
         """Close the database, which unlocks the folder."""
-        _held.pop(self, None)
+        held.pop(self, None)
         self._reading.close()
         self._db.close()
 
@@ -386,9 +327,9 @@ class ReadOnlyJournal(Journal):
         try:
             if not (database := self._connect_read_only(folder)):
                 database = sqlite3.connect(":memory:", check_same_thread=False)
-                database.executescript(_SCHEMA)
+                database.executescript(SCHEMA)
             self._db = database
-            self._sources.append((database, _format(database)))
+            self._sources.append((database, format_of(database)))
             with self.explaining_errors():
                 self._read_state()
         except BaseException:

@@ -5,7 +5,8 @@ import marshal
 from typing import Any
 
 from pipeline.records.codec import Text, to_line
-from pipeline.records.row import Record, Row, clone
+from pipeline.records.row import Record, Row
+from pipeline.records.values import clone
 
 MANY_ROWS = 16  # in a smaller fan-out, sharing would cost more than it saves
 _MANY_ITEMS, _LONG_TEXT, _MAX_DEPTH = 32, 1024, 4

@@ -20,8 +20,9 @@ from pipeline.records.partitions import partition_columns
 from pipeline.records.readers import BadLine, Entry, is_image
 from pipeline.records.readers.entries import warn_once
 from pipeline.records.remote import is_remote
-from pipeline.records.row import UNANSWERED, Record, Row, field_of, is_record
+from pipeline.records.row import UNANSWERED, Record, Row, is_record
 from pipeline.records.scratch import scratch_database
+from pipeline.records.values import field_of
 
 _MAX_REPORTED = 10
 _MAX_FIELDS, _MAX_PATHS, _MAX_DEPTH = 200_000, 10_000, 3

@@ -8,8 +8,9 @@ from pipeline.errors import cut_short
 from pipeline.records.folder import OUTCOMES, step_file
 from pipeline.records.readers import read_good_rows
 from pipeline.records.reply import is_truncated
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
 from pipeline.records.run_files import find_run_file
+from pipeline.records.values import as_list
 from pipeline.report.cascade import cascade_warnings
 from pipeline.report.flow import events
 from pipeline.report.measures import measure_lines

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ConfigError
 from pipeline.records.folder import MEDIA_FOLDER
 from pipeline.records.readers import is_image
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 if TYPE_CHECKING:
     import datasets

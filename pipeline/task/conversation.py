@@ -9,7 +9,8 @@ from pipeline.errors import RowError
 from pipeline.records.chat.model import open_calls
 from pipeline.records.chat.read import read_chat
 from pipeline.records.chat.tools import read_tools
-from pipeline.records.row import Record, Row, field_of
+from pipeline.records.row import Record, Row
+from pipeline.records.values import field_of
 from pipeline.task.expression import Expression
 from pipeline.task.imports import Importer, NotFound
 from pipeline.task.mcp import McpTool, is_mcp, list_tools, read_server

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.errors import nearest
-from pipeline.records.row import MEDIA, SAMPLED, field_of
+from pipeline.records.row import MEDIA, SAMPLED
 from pipeline.records.source import InputSummary
+from pipeline.records.values import field_of
 from pipeline.task.document import Place
 from pipeline.task.expression import Expression, compiled
 from pipeline.task.functions import Function
@@ -47,6 +48,7 @@ def check_fields(task: Task, summary: InputSummary) -> Task:
         for step in task.top_level:
             check.step(step)
         check.loops()
+        check.unsent_media()
     task.document.raise_problems()
     return replace(task, input_names=frozenset((*summary.fields, *summary.steps)))
 
@@ -64,7 +66,7 @@ class _NameCheck:
         self.in_loop = self.in_condition = False
         self.has_functions = False
         self.may_have_any = False  # after a function that does not declare its fields
-        self.may_have_items = bool(summary.records)
+        self.may_have_items = self.may_send_media = bool(summary.records)
 
     def step(self, step: Step) -> None:
         if step.small_of:  # it reads what that step reads
@@ -95,6 +97,17 @@ class _NameCheck:
     def loops(self) -> None:
         for place, message in stale_replies(self.task.top_level):
             self._warn(place, message)
+
+    def unsent_media(self) -> None:
+        """A model that is asked about a picture it was not sent makes one up."""
+        asking = [step for step in self.task.steps if step.model and step.model.kind == "chat"]
+        for kind in MEDIA if asking and not self.may_send_media else ():
+            if name := next((n for n in (kind[:-1], kind) if self.summary.fields[n]), None):
+                self._warn(
+                    (asking[0].name,),
+                    f'does not send the rows\' "{name}", and no other step does. '
+                    f"If the model should get it, add {kind}: {name}",
+                )
 
     def _enter_loop(self, loop: Step) -> None:
         inner = list(loop.walk())
@@ -132,6 +145,9 @@ class _NameCheck:
         # An agent, or an operation of the user's, may store any field in the row.
         self.may_have_any |= bool(
             step.agent or getattr(step.operation, "adds_any_field", step.operation)
+        )
+        self.may_send_media |= self.may_have_any or any(
+            getattr(step.spec, key) for key in (*MEDIA, "messages")
         )
         if to := step.spec.to:
             is_new = to not in self.added and not field_of(self.summary.fields, to)

@@ -13,8 +13,9 @@ from pipeline.records import thinking
 from pipeline.records.codec import to_line
 from pipeline.records.lineage import Seed
 from pipeline.records.readers import read_good_rows
-from pipeline.records.row import Row, RowContext, as_list
+from pipeline.records.row import Row, RowContext
 from pipeline.records.source import give_id
+from pipeline.records.values import as_list
 from pipeline.task.functions import Function
 
 

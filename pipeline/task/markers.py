@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 from pipeline.errors import RowError, nearest, need_extras
 from pipeline.records.chat.tools import as_text
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 from pipeline.sandbox import supervisor
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pipeline.errors import MissingField, TaskMistake, nearest
-from pipeline.records.row import Row, field_of
+from pipeline.records.row import Row
+from pipeline.records.values import field_of
 
 SOURCES = ("user_data", "history")
 ROUND = "round"  # inside a loop, the number of the innermost round

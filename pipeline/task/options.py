@@ -11,7 +11,7 @@ from pydantic_core import PydanticCustomError
 from pipeline import plugins
 from pipeline.errors import ConfigError, nearest
 from pipeline.records import given
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.spec import Count, Section
 
 MOST_SHARDS = 4096  # a merge holds a few files of each open

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
 
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 
 Texts = Annotated[list[str], BeforeValidator(as_list)]
 Mapping = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]

@@ -1,5 +1,6 @@
 """Prompt templates: `str.format`, with names taken from a row."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from string import Formatter
@@ -114,6 +115,8 @@ def _fill(field: Field, row: Row, extra: Mapping[str, Any] | None) -> str:
         raise MissingField(message + nearest(name.root, others), field.typed)
     try:
         converted = _formatter.convert_field(value, field.conversion) if field.conversion else value
+        if field.spec == "json":
+            return json.dumps(converted, ensure_ascii=False)
         return format(converted, field.spec)
     except (TypeError, ValueError, OverflowError) as error:
         raise RowError(f"{{{field.typed}:{field.spec}}}: {error}. {DOUBLE_BRACES}") from None

@@ -14,7 +14,8 @@ from pipeline.records.chat.read import read_chat
 from pipeline.records.chat.tools import read_tools
 from pipeline.records.readers.entries import warn_once
 from pipeline.records.reply import is_truncated
-from pipeline.records.row import MEDIA, Record, Row, as_list
+from pipeline.records.row import MEDIA, Record, Row
+from pipeline.records.values import as_list
 from pipeline.task.names import read_field
 
 _NOT_TEXT = "the prompt and the response to export must be text. Name their fields."

@@ -10,8 +10,9 @@ from pipeline import ConfigError
 from pipeline.errors import nearest
 from pipeline.records import given
 from pipeline.records.readers import refuse_bad_line
-from pipeline.records.row import field_of, is_record
+from pipeline.records.row import is_record
 from pipeline.records.source import Source
+from pipeline.records.values import field_of
 
 _reading = threading.Lock()
 

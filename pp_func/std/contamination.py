@@ -13,8 +13,8 @@ from pipeline.errors import ConfigError, MissingField, TaskMistake, nearest
 from pipeline.records.overlap import WordRuns
 from pipeline.records.readers import refuse_bad_line
 from pipeline.records.remote import is_remote
-from pipeline.records.row import as_list
 from pipeline.records.source import Source
+from pipeline.records.values import as_list
 from pipeline.task.markers import AskedStep, EmbedStep, FieldName, adds_fields, checked_by
 from pipeline.task.names import read_field
 

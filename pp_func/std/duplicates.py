@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pipeline import Row, per_stream
 from pipeline.errors import RowError
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.markers import EmbedStep, FieldName
 from pipeline.task.names import read_field
 from pp_func.std._text import normalized

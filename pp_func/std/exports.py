@@ -11,7 +11,8 @@ from pipeline.errors import TaskMistake
 from pipeline.media.row_chats import is_medium
 from pipeline.records.chat.write import Style
 from pipeline.records.export import Export, media_paths
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 from pipeline.task.markers import Conversation, FieldName, OutputFile, PlainText, adds_fields, warns
 from pipeline.task.names import read_field
 from pipeline.task.task import Step

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from pipeline import Row, per_row
-from pipeline.records.row import clone
+from pipeline.records.values import clone
 from pipeline.task.expression import evaluate
 from pipeline.task.markers import ExpressionText, NewField, adds_fields
 from pipeline.task.names import read_field

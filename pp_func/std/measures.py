@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pipeline import Row, per_row
 from pipeline.errors import MissingField, TaskMistake
 from pipeline.records.measures import Measurement
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.expression_values import as_number
 from pipeline.task.markers import FieldName, adds_fields, measures
 from pipeline.task.names import Scores, read_field

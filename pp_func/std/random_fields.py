@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from pipeline import ConfigError, Row, per_row
-from pipeline.records.row import as_list, clone
+from pipeline.records.values import as_list, clone
 from pipeline.task.markers import NewField, adds_fields
 from pp_func.std._files import read_values
 

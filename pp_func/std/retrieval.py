@@ -10,7 +10,7 @@ from pydantic import Field
 from pipeline import Row, per_stream
 from pipeline.errors import ConfigError, RowError
 from pipeline.records.overlap import words_of
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.markers import EmbedStep, FieldName, NewField, adds_fields, checked_by
 from pipeline.task.names import read_field
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from pipeline import Drop, Row, per_group, per_row
 from pipeline.errors import RowError, TaskMistake
 from pipeline.records.reply import is_refused, is_truncated
-from pipeline.records.row import SAMPLED, as_list, clone
+from pipeline.records.row import SAMPLED
+from pipeline.records.values import as_list, clone
 from pipeline.task.markers import FieldName, NewField, adds_fields
 from pipeline.task.names import read_field
 from pipeline.task.votes import last_match, normalized

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from pipeline import Row, RowError
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.task.names import read_field
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from pipeline import Row, RowError, cached, scorer
 from pipeline.errors import ConfigError
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.sandbox.run import Job, Sandbox, check_sandbox, run_tests
 from pipeline.task.markers import FieldName, adds_fields, checked_by
 from pipeline.task.names import read_field

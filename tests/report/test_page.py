@@ -181,7 +181,7 @@ def test_a_run_that_is_going_and_then_killed(project, server, report):
     wait_until(lambda: partial.exists() and partial.read_text().count("\n") == 2)
     page = report()
     assert "Still running" in page.inner_text("header")
-    assert words(page.locator(".item .fate")) == ["waiting after ask"] * 2
+    assert words(page.locator(".item .ending")) == ["waiting after ask"] * 2
     process.kill()
     process.wait()
     with partial.open("a") as file:

@@ -10,7 +10,7 @@ import zlib
 
 from aiohttp import web
 
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 
 
 def completion(*texts, finish="stop", tokens=5, **message):

@@ -3,6 +3,7 @@ import pytest
 from pipeline import Row
 from pipeline.errors import RowError
 from pipeline.task.template import Template
+from tests.support.project import REPO
 
 
 def make_row():
@@ -30,6 +31,7 @@ def make_row():
         ("{n:.2f} {q!r}", "2.50 'x'"),
         ("{both} {user_data.both} {history.both}", "field field reply"),
         ("{chat[0][text]} {chat.0.text}", "hi hi"),
+        ("{chat:json} {chat}", """[{"text": "hi"}] [{'text': 'hi'}]"""),
         ("{step[1]} {step.reasoning}", "s1 hm"),
         ("${price} ${oc.env:HOME} ${} {}", "${price} ${oc.env:HOME} $one two"),
     ],
@@ -92,3 +94,10 @@ def test_a_field_that_some_rows_lack_is_announced_and_fails_them(project, server
     project.rows("a", {"other": 1})
     assert "names {q}, which 1 of 2 rows lack" in project.run(code=3)
     assert server.prompts == ["a"]
+
+
+def test_images_that_no_step_sends_are_announced(project, server):
+    warning = """does not send the rows' "image", and no other step does"""
+    project.rows({"q": "a", "image": str(REPO / "docs/report.png")})
+    assert warning in project.run()
+    assert warning not in project.run("ask.images=image")

@@ -10,7 +10,8 @@ from pipeline.agents.browser.classes import KEPT_ATTRS, Action
 from pipeline.agents.browser.turn_io.cache import EmbeddingCache
 from pipeline.agents.browser.turn_io.parser import NoAction, parse_action
 from pipeline.agents.embedder import Embedder
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 _caches: WeakKeyDictionary[Any, EmbeddingCache] = WeakKeyDictionary()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pipeline.agents.text import clip
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 
 _KEY = "Check the key."
 _CREDIT = "The account has no credit left."

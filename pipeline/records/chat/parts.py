@@ -6,7 +6,8 @@ from typing import Any
 from pipeline.errors import RowError
 from pipeline.records.chat.model import MediaPart, Part, Turn
 from pipeline.records.chat.tools import as_text, read_call
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
 _MEDIA = ("image", "video", "audio")

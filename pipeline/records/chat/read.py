@@ -16,7 +16,8 @@ from pipeline.records.chat.model import (
 )
 from pipeline.records.chat.parts import Content, read_content, read_result
 from pipeline.records.chat.tools import as_text, from_text, read_call, read_tools
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 SHAREGPT_ROLES = {"user": "human", "assistant": "gpt", "tool": "observation"}
 _ROLES = {

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from pipeline.errors import RowError
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI, Anthropic, MCP
 _TYPES = {

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.errors import RowError
 from pipeline.records.chat.model import Turn
 from pipeline.records.chat.read import read_chat
-from pipeline.records.row import as_list
+from pipeline.records.values import as_list
 from pipeline.report.page.blocks import Block, block, media_blocks, text_of
 
 _STYLES = {"assistant": "reply", "tool": "code"}

@@ -26,8 +26,8 @@ _POSITIONAL = re.compile(r"(?<!\d)0\d{11}(?!\d)")
 _ENDS_SHOWN, _ENDS_READ = 6, 1000
 _RANK = {"passed": 0, "waiting": 1, "failed": 2, "dropped": 3}
 
-_CREATE = "CREATE TABLE ends (key, name, side, fate, content, at, size)"
-_INDEX = "CREATE INDEX by_key ON ends (key, side, fate, content, name)"
+_CREATE = "CREATE TABLE ends (key, name, side, ending, content, at, size)"
+_INDEX = "CREATE INDEX by_key ON ends (key, side, ending, content, name)"
 # A row with an id of its own whose content was edited: one such is left over on each side.
 _MATCH_BY_ID = """
     WITH lone AS MATERIALIZED (
@@ -36,12 +36,12 @@ _MATCH_BY_ID = """
     UPDATE ends SET key = name WHERE key IN (SELECT key FROM lone WHERE name IN (
         SELECT name FROM lone GROUP BY name HAVING count(*) = 2 AND sum(side) = 1))"""
 _SUMS = """
-    SELECT key, side, fate, count(*), sum(content) FROM ends
-    GROUP BY key, side, fate ORDER BY key, side, fate"""
-_ENDS = f"SELECT fate, content, at, size FROM ends WHERE key = ? AND side = ? LIMIT {_ENDS_READ}"
+    SELECT key, side, ending, count(*), sum(content) FROM ends
+    GROUP BY key, side, ending ORDER BY key, side, ending"""
+_ENDS = f"SELECT ending, content, at, size FROM ends WHERE key = ? AND side = ? LIMIT {_ENDS_READ}"
 
 
-class Fate(NamedTuple):
+class Ending(NamedTuple):
     """Where a row ended: its outcome, and the step that dropped or failed it."""
 
     outcome: str
@@ -52,7 +52,7 @@ class Change(NamedTuple):
     """How one input row differs between the two runs."""
 
     kind: str  # "outcome", "content", "same", "only_a" or "only_b"
-    fates: tuple[Fate | None, ...]  # on each side, the best of the row's ends
+    endings: tuple[Ending | None, ...]  # on each side, the best of the row's ends
 
 
 class Comparison:
@@ -63,7 +63,7 @@ class Comparison:
         self._fields = sorted(scans[0].fields.stable() & scans[1].fields.stable())
         self._counts: Counter[Change] = Counter()
         self._codes: dict[tuple[str, str, str], int] = {}
-        self._fates: list[tuple[Fate, str, str]] = []
+        self._endings: list[tuple[Ending, str, str]] = []
 
     def sampled_rows(self) -> tuple[list[SampledRow], int]:
         """Return a sample that favours rows which differ, and the number of rows in all."""
@@ -76,7 +76,7 @@ class Comparison:
                 sample: StratifiedSample[tuple[int, Change]] = StratifiedSample()
                 for key, change in self._changes(database):
                     self._counts[change] += 1
-                    sample.offer(change.kind, change.fates, (key, change))
+                    sample.offer(change.kind, change.endings, (key, change))
                 return list(self._sampled_rows(database, sample)), sample.total
         except sqlite3.OperationalError as error:
             raise RunError(
@@ -86,7 +86,10 @@ class Comparison:
     def describe(self) -> dict[str, Any]:
         """Return the counts of each change, as the page's script takes them."""
         changes = [
-            {"kind": change.kind, "fates": [fate and fate._asdict() for fate in change.fates]}
+            {
+                "kind": change.kind,
+                "endings": [ending and ending._asdict() for ending in change.endings],
+            }
             | {"rows": rows}
             for change, rows in self._counts.items()
         ]
@@ -107,9 +110,9 @@ class Comparison:
         responses = {step: entry_of(record, step).get("response") for step in record["history"]}
         content = digest([responses, {**data, "id": None}]) % 2**32  # so that sums don't overflow
         if (code := self._codes.get(where := (end.outcome, location.step, location.kind))) is None:
-            code = self._codes[where] = len(self._fates)
-            fate = Fate(end.outcome, "" if end.outcome == "passed" else location.step)
-            self._fates.append((fate, location.step, location.kind))
+            code = self._codes[where] = len(self._endings)
+            ending = Ending(end.outcome, "" if end.outcome == "passed" else location.step)
+            self._endings.append((ending, location.step, location.kind))
         return (
             key,
             digest(own) if own else None,
@@ -122,19 +125,19 @@ class Comparison:
 
     def _changes(self, database: sqlite3.Connection) -> Iterator[tuple[int, Change]]:
         for key, group in itertools.groupby(database.execute(_SUMS), key=lambda row: row[0]):
-            fates: list[dict[Fate, int]] = [{}, {}]
+            endings: list[dict[Ending, int]] = [{}, {}]
             contents = [0, 0]
             for _, side, code, count, content in group:
-                fate = self._fates[code][0]
-                fates[side][fate] = fates[side].get(fate, 0) + count
+                ending = self._endings[code][0]
+                endings[side][ending] = endings[side].get(ending, 0) + count
                 contents[side] += content
-            if not all(fates):
-                kind = "only_a" if fates[0] else "only_b"
-            elif fates[0] != fates[1]:
+            if not all(endings):
+                kind = "only_a" if endings[0] else "only_b"
+            elif endings[0] != endings[1]:
                 kind = "outcome"
             else:
                 kind = "same" if contents[0] == contents[1] else "content"
-            yield key, Change(kind, tuple([min(side, key=_rank, default=None) for side in fates]))
+            yield key, Change(kind, tuple([min(side, key=_rank, default=None) for side in endings]))
 
     def _sampled_rows(
         self, database: sqlite3.Connection, sample: StratifiedSample[tuple[int, Change]]
@@ -151,14 +154,14 @@ class Comparison:
 
     def _ends(self, ours: list[Any], theirs: list[Any]) -> list[RowEnd]:
         """Those that the other run lacks come first."""
-        shared = {(self._fates[code][0], content) for code, content, *_ in theirs}
-        ours = sorted(ours, key=lambda row: ((self._fates[row[0]][0], row[1]) in shared, row[2]))
+        shared = {(self._endings[code][0], content) for code, content, *_ in theirs}
+        ours = sorted(ours, key=lambda row: ((self._endings[row[0]][0], row[1]) in shared, row[2]))
         ends = []
         for code, _, offset, size in ours[:_ENDS_SHOWN]:
-            fate, step, kind = self._fates[code]
-            ends.append(RowEnd(RecordLocation(step, kind, offset, size), fate.outcome))
+            ending, step, kind = self._endings[code]
+            ends.append(RowEnd(RecordLocation(step, kind, offset, size), ending.outcome))
         return ends
 
 
-def _rank(fate: Fate) -> tuple[int, str]:
-    return _RANK[fate.outcome], fate.step
+def _rank(ending: Ending) -> tuple[int, str]:
+    return _RANK[ending.outcome], ending.step

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipeline.records.reply import INPUT_CUT
-from pipeline.records.row import MEDIA, Record, as_list
+from pipeline.records.row import MEDIA, Record
+from pipeline.records.values import as_list
 from pipeline.report.page.blocks import Block, block, media_blocks, text_of
 from pipeline.report.page.chats import call_blocks, message_blocks
 from pipeline.report.page.prompts import prompt_blocks

@@ -3,7 +3,8 @@
 from pipeline.errors import RowError
 from pipeline.records.chat.asking import IMAGE, user_turn
 from pipeline.records.chat.model import MediaPart
-from pipeline.records.row import Record, Row, as_list
+from pipeline.records.row import Record, Row
+from pipeline.records.values import as_list
 from pipeline.report.page.blocks import Block, block
 from pipeline.task.imports import is_dotted_path
 from pipeline.task.labels import with_suffix

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipeline.records.reasons import reason_kind
-from pipeline.records.row import MEDIA, UNANSWERED, Record, as_list
+from pipeline.records.row import MEDIA, UNANSWERED, Record
+from pipeline.records.values import as_list
 from pipeline.report.flow import REASON_FIELD, blocks_around, flow_of, rounds_of
 from pipeline.report.page import values
 from pipeline.report.page.blocks import Block, block, media_blocks, text_of

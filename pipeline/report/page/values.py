@@ -9,7 +9,8 @@ from typing import Any
 import orjson
 
 from pipeline.records.reply import is_truncated
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 NUMBER_KEYS = frozenset(("parsed", "score", "confidence"))  # of a history entry
 _MAX_DEPTH, _MAX_INNER = 3, 32

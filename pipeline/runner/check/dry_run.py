@@ -14,10 +14,11 @@ from pipeline.errors import MissingField, RowError, TaskMistake
 from pipeline.media.locate import media_roots
 from pipeline.records.folder import step_file
 from pipeline.records.readers import read_good_rows
-from pipeline.records.row import MEDIA, Record, as_list, field_of
+from pipeline.records.row import MEDIA, Record
 from pipeline.records.run_files import find_run_file
 from pipeline.records.run_folder import RunFolder
 from pipeline.records.source import InputSummary
+from pipeline.records.values import as_list, field_of
 from pipeline.runner.check.placeholders import (
     REPLIES,
     PlaceholderEngine,

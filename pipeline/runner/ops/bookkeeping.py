@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pipeline.errors import cut_short
 from pipeline.records.lineage import Visit
 from pipeline.records.reply import is_truncated
-from pipeline.records.row import SAMPLED, Row, as_list, clone
+from pipeline.records.row import SAMPLED, Row
+from pipeline.records.values import as_list, clone
 from pipeline.runner.rows.tree import RowTree
 from pipeline.task.task import Step
 

@@ -9,7 +9,8 @@ from pipeline.media.row_chats import own_media
 from pipeline.records.chat.asking import IMAGE, user_turn
 from pipeline.records.chat.model import MediaPart, Turn, with_system
 from pipeline.records.readers.entries import warn_once
-from pipeline.records.row import MEDIA, Record, Row, RowContext, as_list, field_of
+from pipeline.records.row import MEDIA, Record, Row, RowContext
+from pipeline.records.values import as_list, field_of
 from pipeline.runner.rows.tree import RowTree
 from pipeline.task.prompt import Prompt
 from pipeline.task.task import Step

@@ -9,7 +9,8 @@ from pipeline.agents.browser.episode.prompts import outcome_text, page_text
 from pipeline.agents.browser.episode.record import Episode, Page, read_episode
 from pipeline.errors import RowError
 from pipeline.records.folder import step_file
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 from pipeline.report.page.blocks import Block, block
 from pipeline.report.text import one_line, printable
 

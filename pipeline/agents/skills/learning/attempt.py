@@ -24,7 +24,7 @@ _CHECK_SECONDS = 300
 
 
 @dataclass
-class Player:
+class EpisodeRunner:
     """Plays tasks in the browser, with the same settings for each."""
 
     settings: Settings

@@ -13,7 +13,8 @@ from pipeline.agents.skills.tasks.task import WebTask
 from pipeline.errors import ConfigError, RowError, nearest
 from pipeline.records.inputs import local_files
 from pipeline.records.readers import numbered_rows
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 MINIWOB = "miniwob"
 _MOST_IN_RANGE = 100_000

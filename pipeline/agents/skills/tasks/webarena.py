@@ -7,7 +7,8 @@ from importlib import metadata
 from pathlib import Path
 
 from pipeline.errors import ConfigError
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
+from pipeline.records.values import as_list
 
 SITES = ("shopping", "shopping_admin", "reddit", "gitlab", "map", "wikipedia", "homepage")
 _PLACEHOLDER = re.compile(f"__({'|'.join(SITES).upper()})__")

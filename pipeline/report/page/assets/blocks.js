@@ -72,7 +72,7 @@ function drawBlock(block, twin, pattern) {
     const open = Boolean(pattern?.test(block.text) || pattern?.test(block.tail ?? ""));
     return el("details.block.folded", { open }, el("summary", block.label), text);
   }
-  const cut = block.cut && el("span.fate.cut", block.cut);
+  const cut = block.cut && el("span.ending.cut", block.cut);
   const label = el("div.label", block.style === "set" && "sets ", el("span", block.label), cut);
   return el(`div.block.${block.style}`, label, text);
 }

@@ -58,7 +58,7 @@ function drawSeries(chart, index, title, series, side, tallest) {
     el(
       "div.legend",
       sideTag(side),
-      marked && el(`span.fate.${tone}`, `${count(marked)} ${mark} (${percent(marked, series.count)})`),
+      marked && el(`span.ending.${tone}`, `${count(marked)} ${mark} (${percent(marked, series.count)})`),
       el("span.peak", count(tallest)),
     ),
     el("div.bars", { onkeydown: moveAmongBars }, bars),

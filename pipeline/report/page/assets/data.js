@@ -8,12 +8,12 @@ const IMAGES = { thumbs: DATA.thumbs, large: DATA.large };
 const sideTag = (side) => COMPARING && [el("span.side", SIDES[side]), " "];
 const ofSide = (side, text) => (COMPARING ? `${SIDES[side]}: ${text}` : text);
 
-function fateText({ outcome, step }) {
+function endingText({ outcome, step }) {
   if (outcome === "passed") return "passed";
   return `${outcome} ${outcome === "waiting" ? "after" : "in"} ${step}`;
 }
 
-const fateTag = (fate, text = fate ? fateText(fate) : "absent") => el(`span.fate.${fate?.outcome ?? "absent"}`, text);
+const endingTag = (ending, text = ending ? endingText(ending) : "absent") => el(`span.ending.${ending?.outcome ?? "absent"}`, text);
 
 const FILTERS = new Map();
 

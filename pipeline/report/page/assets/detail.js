@@ -19,15 +19,15 @@ function drawStage(timeline, stage, twin, side, pattern, shown) {
 function drawHead(row, side, chosen, choose, pattern) {
   const timelines = row.sides[side];
   const timeline = timelines[chosen];
-  if (!timeline) return el("div.cell", el("p.about", sideTag(side), fateTag(null)));
+  if (!timeline) return el("div.cell", el("p.about", sideTag(side), endingTag(null)));
   const chips = timelines.map((one, n) =>
-    el("button.chip", { ariaPressed: `${n === chosen}`, title: fateText(one), onclick: () => choose(n) }, `${n + 1}`),
+    el("button.chip", { ariaPressed: `${n === chosen}`, title: endingText(one), onclick: () => choose(n) }, `${n + 1}`),
   );
   const total = row.totals[side];
   const lead = `${counted(total, "row")} came of it${total > chips.length ? `; ${chips.length} are here` : ""}`;
   return el(
     "div.cell",
-    el("p.about", sideTag(side), el("b.id", marked(timeline.id, pattern)), fateTag(timeline)),
+    el("p.about", sideTag(side), el("b.id", marked(timeline.id, pattern)), endingTag(timeline)),
     total > 1 && el("p.about", el("span.soft", lead), chips),
   );
 }

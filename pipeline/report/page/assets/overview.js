@@ -44,7 +44,7 @@ function drawRun(run, side) {
   const figure = (label, value, unit) => el("div", el("dt", label), el("dd", value), unit && el("dd.unit", unit));
   return el(
     "div.run",
-    el("p.about", sideTag(side), el(`span.fate.${tone}`, status), el("span.soft", `${run.input_file} → ${run.folder}`)),
+    el("p.about", sideTag(side), el(`span.ending.${tone}`, status), el("span.soft", `${run.input_file} → ${run.folder}`)),
     run.error && el("p.notice.failed", run.error),
     run.notes.map((note) => el("p.notice", note)),
     el(
@@ -121,10 +121,10 @@ function drawChanges() {
     const own = changes.filter((change) => change.kind === kind).sort((a, b) => b.rows - a.rows);
     const tone = kind === "same" ? "waiting" : "accent";
     const lines = own.map((change) => {
-      const { fates, rows } = change;
-      const [a, b] = fates.map((fate) => (fate ? fateText(fate) : "absent"));
+      const { endings, rows } = change;
+      const [a, b] = endings.map((ending) => (ending ? endingText(ending) : "absent"));
       const onclick = rowsOf(`A ${a}, B ${b}`, (row) => changeOf(row) === change);
-      const sides = fates.map((fate, side) => el("span", sideTag(side), fateTag(fate)));
+      const sides = endings.map((ending, side) => el("span", sideTag(side), endingTag(ending)));
       const detail = kind === "outcome" && a === b && el("span.soft", "but other rows made from it ended differently");
       const where = el("span.where", own.length > 1 ? el("span.soft.part", "of these") : CHANGES[kind]);
       return tallyLine(rows, most, tone, onclick, where, el("span.what.about", sides, detail));
@@ -150,9 +150,9 @@ function drawReasons() {
       timeline.step === step &&
       timeline.outcome === outcome &&
       (reason.reason ? timeline.reason === reason.reason : !listed.includes(timeline.reason));
-    const onclick = rowsOf(ofSide(side, `${fateText(reason)}: ${reason.example}`), onSide(side, test));
+    const onclick = rowsOf(ofSide(side, `${endingText(reason)}: ${reason.example}`), onSide(side, test));
     const what = el("span.what", reason.example);
-    return tallyLine(reason.rows, most, outcome, onclick, el("span.where", sideTag(side), fateTag(reason)), what);
+    return tallyLine(reason.rows, most, outcome, onclick, el("span.where", sideTag(side), endingTag(reason)), what);
   });
   put(byId("reasons"), el("div.card", lines)).hidden = !lines.length;
 }

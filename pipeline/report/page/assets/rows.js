@@ -29,16 +29,16 @@ function listItem(row, index) {
   const gist = (block) => block?.text.slice(0, 200);
   const thumb = blocks.find((block) => block.thumb !== undefined)?.thumb;
   const hit = view.pattern && snippet(timelinesOf(row), view.pattern);
-  const fates = COMPARING && changeOf(row).fates.map((fate, side) => el("span.line", sideTag(side), fateTag(fate)));
+  const endings = COMPARING && changeOf(row).endings.map((ending, side) => el("span.line", sideTag(side), endingTag(ending)));
   return el(
     "button.item",
     { tabIndex: -1, onclick: () => openRow(index, "pushState") },
     thumb !== undefined && el("img", { src: DATA.thumbs[thumb], alt: "", loading: "lazy" }),
     el(
       "span.lines",
-      el("span.line.top", el("span.id", timeline.id), COMPARING ? el("span.soft", CHANGES[changeOf(row).kind]) : fateTag(timeline)),
+      el("span.line.top", el("span.id", timeline.id), COMPARING ? el("span.soft", CHANGES[changeOf(row).kind]) : endingTag(timeline)),
       el("span.line", gist(first("data") ?? first("prompt"))),
-      fates,
+      endings,
       (hit || !COMPARING) && el("span.line.soft", hit || timeline.why.slice(0, 200) || gist(first("reply"))),
     ),
   );

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pipeline.media.item import Unusable
 from pipeline.media.locate import locate
 from pipeline.records.remote import StorageError
-from pipeline.records.row import Record, as_list
+from pipeline.records.row import Record
 from pipeline.records.stored import file_digest
+from pipeline.records.values import as_list
 from pipeline.report.page.blocks import Block, block, media_blocks
 from pipeline.report.page.chats import call_blocks, message_blocks
 from pipeline.report.page.entries import trace_blocks
