@@ -7,6 +7,7 @@ import functools
 import pkgutil
 import tomllib
 from importlib.metadata import entry_points
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,9 +43,10 @@ def _registry() -> dict[str, dict[str, str]]:
     installed = entry_points()
     built_in, others = _checkout_entry_points(), dict[str, dict[str, str]]()
     is_checkout = bool(built_in)
+    name_of = functools.cache(attrgetter("name"))  # each reading parses the package's metadata
     for group in (group for group in installed.groups if group.startswith("stepmill.")):
         for point in installed.select(group=group):
-            is_ours = point.dist is not None and point.dist.name == "stepmill"
+            is_ours = point.dist is not None and name_of(point.dist) == "stepmill"
             if not (is_ours and is_checkout):
                 (built_in if is_ours else others).setdefault(group, {})[point.name] = point.value
     for group, points in others.items():
