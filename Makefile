@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip compiles on one core, so that is left to COMPILE. Some packages ship files that are no Python 3.
+INSTALL := $(BIN)/pip install -q --no-compile
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 PACKAGES := $(wildcard tests/packages/*.txt)
 DEMO_MODEL := HuggingFaceTB/SmolVLM-256M-Instruct
 
@@ -60,15 +63,17 @@ bench: .venv/dev.installed
 .venv/local.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
-	    $(BIN)/pip install -q torch==2.13.0+cpu 2>/dev/null || \
-	    $(BIN)/pip install -q torch --index-url https://download.pytorch.org/whl/cpu || \
+	    $(INSTALL) torch==2.13.0+cpu 2>/dev/null || \
+	    $(INSTALL) torch --index-url https://download.pytorch.org/whl/cpu || \
 	    echo "No CPU build of torch was found, so the default build follows."; \
 	fi
-	$(BIN)/pip install -q -e ".[local]"
+	$(INSTALL) -e ".[local]"
+	$(COMPILE)
 	touch $@
 
 # The packages in tests/packages are data or oracles, so their own requirements are left out.
 .venv/dev.installed: .venv/local.installed $(PACKAGES)
-	$(BIN)/pip install -q -e ".[browser,local,math,mcp,nav,ray,s3,serve,webllama,dev]"
-	$(if $(PACKAGES),$(BIN)/pip install -q --no-deps $(addprefix -r ,$(PACKAGES)))
+	$(INSTALL) -e ".[browser,local,math,mcp,nav,ray,s3,serve,webllama,dev]"
+	$(if $(PACKAGES),$(INSTALL) --no-deps $(addprefix -r ,$(PACKAGES)))
+	$(COMPILE)
 	touch $@

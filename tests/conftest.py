@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import pytest
 from hypothesis import settings
 
+from tests.support.preloaded import CORE, WITH_MODELS
 from tests.support.project import Project, preloaded
 from tests.support.server import Server
 
@@ -28,7 +29,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session", autouse=True)
 def _preload():
-    preloaded()
+    preloaded(CORE)
 
 
 @pytest.fixture
@@ -46,9 +47,11 @@ def other_server():
 
 
 @pytest.fixture
-def project(tmp_path, server):
+def project(tmp_path, server, request):
     """A folder with a one-step task and three rows, which runs against `server`."""
     project = Project(tmp_path, server.url)
+    if request.node.get_closest_marker("model"):
+        project.modules = WITH_MODELS
     project.task()
     project.rows("a", "b", "c")
     yield project

@@ -88,8 +88,10 @@ def test_missing_and_unreadable_media_are_named_by_line(project):
     assert 'in.jsonl:10: image "gone.png": there is no such file' in output
 
 
-# These two need a served site and recorded turns, which tests/cli/test_new.py gives them.
-@pytest.mark.parametrize("name", sorted(shipped_tasks().keys() - {"web_tasks", "web_turns_train"}))
+# The others need a served site or recorded turns, which tests/cli/test_new.py gives them.
+@pytest.mark.parametrize(
+    "name", sorted(shipped_tasks().keys() - {"web_tasks", "web_turns", "web_turns_train"})
+)
 def test_each_shipped_task_passes(project, name, request):
     if name == "code_repair":
         request.getfixturevalue("bubblewrap")

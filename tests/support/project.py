@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.support.preloaded import SECONDS, Preloaded
+from tests.support.preloaded import CORE, SECONDS, Preloaded, read_at_start
 
 REPO = Path(__file__).parents[2]
 BASE = "base_config: {input_file: in.jsonl, save_dir: out}\n"
@@ -34,14 +34,15 @@ def usual_env():
     return {**os.environ, "CUDA_VISIBLE_DEVICES": "", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
-def _stable(env):
-    return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}
+@functools.cache
+def first_env():
+    """The environment before any test has changed it, since conftest.py asks first."""
+    return usual_env()
 
 
 @functools.cache
-def preloaded():
-    """Started by conftest.py. A test with another environment gets a new process in its place."""
-    return Preloaded(_stable(usual_env()))
+def preloaded(modules):
+    return Preloaded(first_env(), modules)
 
 
 def checked(exit_code, output, wanted):
@@ -56,6 +57,7 @@ class Project:
         self.path, self.url, self.out = path, url, path / "out"
         self.env = usual_env()
         self.processes = []
+        self.modules = CORE  # those that are imported before the command is forked
 
     def write(self, name, content):
         path = self.path / name
@@ -104,9 +106,9 @@ class Project:
         return checked(process.returncode, output, code)
 
     def cli(self, *args, code=0, **options):
-        if options or _stable(self.env) != preloaded().env:
+        if options or read_at_start(self.env) != read_at_start(first_env()):
             return self.finish(self.spawn(*args, **options), code)
-        return checked(*preloaded().run(args, self.path), code)
+        return checked(*preloaded(self.modules).run(args, self.path, self.env), code)
 
     def run(self, *args, code=0, **options):
         """Run task.yaml, check the exit code and the accounts, and return what it printed."""
