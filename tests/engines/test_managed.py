@@ -249,14 +249,15 @@ def test_a_gpu_that_another_program_fills_is_left_out(project):
 def test_a_replica_that_does_not_start_is_left_out(project):
     published(project, "Llama-3.1-8B")
     project.functions("""
-        import time
-        from pathlib import Path
+        import logging, threading
+
+        warned, listener = threading.Event(), logging.Handler()
+        listener.emit = lambda record: "left out" in record.getMessage() and warned.set()
+        logging.getLogger("stepmill").addHandler(listener)
 
         @per_row
         def linger(row):
-            while "do not fit" not in Path("out/vllm_m_1.log").read_text():
-                time.sleep(0.1)
-            time.sleep(2)
+            warned.wait(60)
     """)
     project.env["BROKEN_GPUS"] = "1"
     output = project.run("ask.pp_func=pp_func.my.linger")
