@@ -97,10 +97,14 @@ def size(scale: float) -> Iterator[str]:
         with simulator() as server, files(count, rows, steps=1, filler="") as folder:
             usages.append(usage := measure([*stepmill(server, concurrency=256), *flags], folder))
             assert last_step(folder)["rows_out"] == count * rows
-        yield f"{count * rows:,} rows: {usage.seconds:.0f} s, {usage.megabytes:.0f} MB"
+        yield (
+            f"{count * rows:,} rows: {usage.seconds:.0f} s, {usage.cpu_seconds:.0f} s of CPU, "
+            f"{usage.megabytes:.0f} MB"
+        )
     few, many = usages
     yield (
         f"ten times the rows: {many.seconds / few.seconds:.2f} times the time, "
+        f"{many.cpu_seconds / few.cpu_seconds:.2f} times the CPU, "
         f"{many.megabytes / few.megabytes:.2f} times the memory"
     )
 
