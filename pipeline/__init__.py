@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import ConfigError, Drop, RowError, RunError, StepmillError
-from pipeline.records.readers.entries import BadLine
 from pipeline.records.row import Row
-from pipeline.task.cached import cached
 from pipeline.task.decorators import per_group, per_row, per_stream
-from pipeline.task.scorers import Score, scorer
 
 if TYPE_CHECKING:
     from pipeline.agent_api.context import AgentContext
     from pipeline.api import arun, check, estimate, load, preview, run
+    from pipeline.records.readers.entries import BadLine
     from pipeline.report.result import Result
+    from pipeline.task.cached import cached
+    from pipeline.task.scorers import Score, scorer
 
 __all__ = [
     "AgentContext",
@@ -39,10 +39,13 @@ __all__ = [
     "scorer",
 ]
 
-# These bring in aiohttp and pydantic, which `stepmill --help` should not wait for.
+# These bring in pydantic, the readers and more, which `stepmill --help` should not wait for.
 _LAZY = {
     "AgentContext": "pipeline.agent_api.context",
+    "BadLine": "pipeline.records.readers.entries",
     "Result": "pipeline.report.result",
+    "cached": "pipeline.task.cached",
+    **dict.fromkeys(("Score", "scorer"), "pipeline.task.scorers"),
     **dict.fromkeys(("arun", "check", "estimate", "load", "preview", "run"), "pipeline.api"),
 }
 
