@@ -30,7 +30,11 @@ from pipeline.records.row import Record
 _OPENING = re.compile(r"<tool_call>\s*(?=[\[{]|<function=|[\w.]+\()")
 _CLOSING = re.compile(r"\s*</tool_call>")
 _XML_CALL = re.compile(r"<function=([^>\n]+)>(.*?)</function>", re.S)
-_XML_ARGUMENT = re.compile(r'<parameter(?:=| name=")([^">\n]+)"?>\n?(.*?)\n?</parameter>', re.S)
+_XML_ARGUMENT = re.compile(
+    r"""<parameter(?:=| name=["'])([^"'>\n]++)[^>\n]*>\n?"""
+    r"((?:(?!<parameter[= ]).)*?)\n?</parameter>",
+    re.S,
+)
 _START = re.compile(
     r"```(?:(?P<long>[\w+-]*[ \t]*\n)|json)?(?P<fenced>.*?)(?:```(?(long)[ \t]*$)|\Z)"
     r"|^Action:[ \t]*(?P<react>[\w.-]+)\s*\nAction Input:[ \t]*"
@@ -198,6 +202,8 @@ def _tagged(answer: str, tools: Schemas, cut: bool) -> tuple[str, list[Call]]:
 
 
 def _xml_call(name: str, parameters: str, tools: Schemas) -> Call:
+    if _XML_ARGUMENT.sub("", parameters).strip():  # or it would run without that argument
+        return Call(name, {}, parameters)
     arguments = unquoted(dict(_XML_ARGUMENT.findall(parameters)), tools.get(name, {}))
     return make_call(name, arguments, tools)
 

@@ -60,6 +60,8 @@ FORMS = {
     "<tool_call>click(bid='2')</tool_call>": [CLICK],
     'I open it.\n<function_calls>\n<invoke name="click">\n<parameter name="bid">2</parameter>\n'
     '</invoke>\n<invoke name="go_back"></invoke>\n</function_calls>': [CLICK, ("go_back", {})],
+    '<invoke name="click"><parameter name="bid" string="true">2</parameter></invoke>': [CLICK],
+    """<invoke name="click"><parameter name='bid'>2</parameter></invoke>""": [CLICK],
     '[TOOL_CALLS] [{"name": "click", "arguments": {"bid": "2"}}]': [CLICK],
     'Thought: t\nAction: click\nAction Input: {"bid": "2"}': [CLICK],
     "Action: click('2')\nObservation: a page\nAction: go_back()": [CLICK],
@@ -148,3 +150,16 @@ def test_the_thought_is_what_stands_beside_the_calls():
 
 def test_half_a_list_of_actions_is_not_run():
     assert read('[{"click": {"bid": "2"}}, {"fill": {"bi', finish_reason="length")[1] == []
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "<bid>2</bid>",
+        '<parameter name="bid">2<parameter name="value">3</parameter>',
+        '<parameter name="bid">2</parameter><value>3</value>',
+    ],
+)
+def test_a_tagged_call_never_runs_with_only_some_of_its_arguments(inside):
+    [call] = read_calls(Choice(f'<invoke name="fill">{inside}</invoke>'), DEFINITIONS)[1]
+    assert call == ("fill", {}, inside)
