@@ -9,8 +9,10 @@ from typing import Any
 
 _EMPHASIZED = re.compile(r"(\*{1,3}|`)([^*`]+)\1[.。]?")
 # Bold text, and not the stars of `x**2`, `f(**a, **b)` or `**/src/**`.
-_BOLD = re.compile(r"(?<![^\s(])\*\*(?![\s/])([^*\n]+)(?<!\s)\*\*(?![^\s.,:;!?)。])")
-_LITERAL_STAR = re.compile(r"\\\*|\[[^\]]*\*")
+_BOLD = re.compile(
+    r"(?<![^\s(])\*\*(?![\s/*])((?:[^*\n]|\*(?!\*))+)(?<!\s)\*\*(?:(?<=[:：]\*\*)|(?![^\s.,:;!?)。]))"
+)
+_LITERAL_STAR = re.compile(r"\\\*|(?<!\\)\[[^\]]*\*")
 
 
 def normalized(value: Any) -> str:
@@ -22,20 +24,29 @@ def normalized(value: Any) -> str:
 
 
 def without_emphasis(text: str) -> str:
-    """Return a text without the Markdown marks around the whole of it, as in `**photo**`."""
+    """Return a text without its bold marks, or the Markdown marks around the whole of it."""
     found = _EMPHASIZED.fullmatch(text.strip())
-    return found[2] if found else text
+    return found[2] if found else _BOLD.sub(r"\1", text)
 
 
 def last_match(pattern: re.Pattern[str] | str, text: str) -> str | None:
     """Return the last match of a pattern (its first group, if it has any), or None.
 
     The marks of bold text, as in `**Answer:** 4`, are passed over unless the pattern names a star.
+    Those of a bold part inside the answer stay.
     """
-    if not _LITERAL_STAR.search(re.compile(pattern).pattern):
-        text = _BOLD.sub(r"\1", text)
-    matches = [*re.finditer(pattern, text)]
-    return matches[-1][1 if matches[-1].re.groups else 0] if matches else None
+    bold = [] if _LITERAL_STAR.search(re.compile(pattern).pattern) else [*_BOLD.finditer(text)]
+    plain = _BOLD.sub(r"\1", text) if bold else text
+    if not (matches := [*re.finditer(pattern, plain)]):
+        return None
+    group = 1 if matches[-1].re.groups else 0
+    answer, (start, end) = matches[-1][group], matches[-1].span(group)
+    for number, found in reversed([*enumerate(bold)]):
+        first = found.start() - 4 * number - start  # in the answer; each earlier pair took 4 marks
+        last = first + len(found[1])
+        if 0 <= first < last <= end - start and (answer[:first] + answer[last:]).strip(" \n.。"):
+            answer = answer[:first] + found[0] + answer[last:]
+    return answer
 
 
 @functools.lru_cache(4096)

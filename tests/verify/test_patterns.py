@@ -20,3 +20,18 @@ def test_other_stars_stay(answer):
 @pytest.mark.parametrize("pattern", [r"\*\*(.+?)\*\*", r"[*]{2}(\w+)"])
 def test_a_pattern_may_look_for_the_marks(pattern):
     assert last_match(pattern, "It is **Köln**.") == "Köln"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "answer"),
+    [
+        (r"<a>(.*)</a>", "**So** <a>Use **this** and **that**</a>", "Use **this** and **that**"),
+        (r"Answer: \[(.*)\]", "**Answer:** [4]", "4"),
+        (r"Answer: (.*)", "**Answer: 2*3**", "2*3"),
+        (r"Answer: (.*)", "**Answer:** **4**.", "4."),
+        (r"答案：(.*)", "**答案：**4", "4"),
+        (r"(a)|b", "**b**", None),
+    ],
+)
+def test_only_the_marks_around_an_answer_go(pattern, text, answer):
+    assert last_match(pattern, text) == answer
