@@ -141,14 +141,16 @@ async def scroll(
     session: ActionTarget, delta_x: float = 0, delta_y: float = 0, bid: str | None = None
 ) -> str | None:
     """scroll by pixels: the page, or the pane or frame of an element"""
-    delta = [delta_x, delta_y]
+    if not any(delta := [delta_x, delta_y]):
+        raise ActionError("give delta_y, to go down, or delta_x, to go right")
     start = await (session.locate(bid).element_handle() if bid else _centre(session.tabs.front))
     if await _scroll(start, delta):
         return None
     for other, element in () if bid else session.tree.elements.items():
         if element.scrolls and await _scroll(await session.locate(other).element_handle(), delta):
             return f"The page goes no further, so [{other}] scrolled."
-    raise ActionError("nothing there scrolls further in that direction")
+    way = "in that direction" if delta_y else "sideways; delta_y goes down"
+    raise ActionError(f"nothing there scrolls further {way}")
 
 
 async def _centre(frame: "Page | Frame") -> Any:

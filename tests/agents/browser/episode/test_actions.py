@@ -89,6 +89,8 @@ def test_a_long_page_is_read_by_scrolling(browse, server):
         page.do("scroll", delta_y=99_000)
         assert page.tree.endswith('"row 199"') and 1400 < len(page.tree) < 1600
         assert page.attempt("scroll", delta_x=0, delta_y=100)["error"].startswith("nothing there")
+    assert "delta_y goes down" in page.attempt("scroll", delta_x=300)["error"]
+    assert "give delta_y" in page.attempt("scroll")["error"]
 
 
 def test_scrolling_gets_past_a_fixed_header_and_through_one_long_text(browse, server):
