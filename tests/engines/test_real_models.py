@@ -152,7 +152,7 @@ def test_a_template_with_tools_gets_them_and_the_earlier_calls(project, engine):
     project.rows({"chat": chat})
     step = {
         "messages": "chat",
-        "tools": [{"name": "weather", "parameters": SHAPE}],
+        "tools": [{"name": "weather", "parameters": SHAPE, "strict": True}],
         "request_args": {"max_tokens": 40, "extra_body": {"tool_choice": "required"}},
         "model_args": {**SMALL, "chat_template": TEMPLATE_WITH_TOOLS},
     }
