@@ -12,6 +12,7 @@ from typing import Any
 from pipeline import cancellation
 from pipeline.errors import ConfigError, RunError
 from pipeline.records.folder import current_run
+from pipeline.records.readers.entries import warn_once
 from pipeline.report.estimate import Estimate
 from pipeline.report.notebook import Text
 from pipeline.report.progress import show_progress
@@ -126,6 +127,7 @@ def _task(config: Config, overrides: Iterable[str], flags: dict[str, Any]) -> Ta
             f"after the task come key=value texts, not a {type(wrong[0]).__name__}. "
             "Give the rows as data=..."
         )
+    warn_once.cache_clear()  # a notebook's next run must warn again
     with _loading:
         source = config if isinstance(config, Mapping) else os.fspath(config)
         return load_task(source, overrides, Options.from_flags(flags))

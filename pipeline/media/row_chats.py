@@ -1,6 +1,5 @@
 """Find a conversation in a row: in one of its fields, or in the history of one of its steps."""
 
-import mimetypes
 import os
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from pipeline.records.chat.model import Chat, Turn, continued
 from pipeline.records.chat.read import read_chat
 from pipeline.records.chat.tools import read_call, read_tools
 from pipeline.records.row import Record, Row
-from pipeline.records.values import as_list, field_of
+from pipeline.records.values import as_list, field_of, has_media_suffix, may_be_medium
 from pipeline.task.names import look_up, parse_name
 
 
@@ -119,18 +118,9 @@ def own_media(row: Row, kind: str, *, has_place: bool = False) -> list[Any]:
     If the row's text `has_place` for a medium, any URL counts, and the name of a missing file.
     """
     column = media_column(row, kind)
-    if has_place and any(_may_be_medium(kind, str(value)) for value in column):
+    if has_place and any(may_be_medium(kind, str(value)) for value in column):
         return column
     return column if any(is_medium(row, kind, value) for value in column) else []
-
-
-def _may_be_medium(kind: str, text: str) -> bool:
-    return "://" in text or _has_suffix(kind, f"a{os.path.splitext(text)[1]}")
-
-
-def _has_suffix(kind: str, name: str) -> bool:
-    is_webp = kind == "images" and name.endswith(".webp")  # which Python 3.11 does not know
-    return is_webp or (mimetypes.guess_type(name)[0] or "").startswith(kind[:-1])
 
 
 def is_medium(row: Row, kind: str, value: Any) -> bool:
@@ -144,9 +134,9 @@ def is_medium(row: Row, kind: str, value: Any) -> bool:
     text = str(value)
     try:
         if text.startswith("data:") or "://" in text:
-            return _has_suffix(kind, text if text.startswith("data:") else urlsplit(text).path)
+            return has_media_suffix(kind, text if text.startswith("data:") else urlsplit(text).path)
         place = row.media_path(text)
-        return _has_suffix(kind, text) if "://" in place else os.path.isfile(place)
+        return has_media_suffix(kind, text) if "://" in place else os.path.isfile(place)
     except ValueError:  # no URL or path, such as text with a null character
         return False
 

@@ -1,5 +1,7 @@
 """Read and copy the values in a row's fields, as users write them."""
 
+import mimetypes
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,3 +32,14 @@ def clone(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: clone(item) for key, item in value.items()}
     return [clone(item) for item in value] if isinstance(value, list) else value
+
+
+def may_be_medium(kind: str, text: str) -> bool:
+    """Whether a text is a URL, or ends as a file of these `images`, `videos` or `audios` does."""
+    return "://" in text or has_media_suffix(kind, f"a{os.path.splitext(text)[1]}")
+
+
+def has_media_suffix(kind: str, name: str) -> bool:
+    """Whether a file's name, or a data URL's type, is that of such a medium."""
+    is_webp = kind == "images" and name.endswith(".webp")  # which Python 3.11 does not know
+    return is_webp or (mimetypes.guess_type(name)[0] or "").startswith(kind[:-1])

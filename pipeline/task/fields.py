@@ -25,6 +25,7 @@ from pipeline.task.scorers import is_scorer
 from pipeline.task.signatures import misfit
 from pipeline.task.task import Step, Task
 from pipeline.task.template import DOUBLE_BRACES
+from pipeline.task.unsent_media import warn_of_unsent_media
 
 _REPLY_PARTS = SAMPLED - {"score", "feedback", "answer"}  # those come from functions or `samples`
 _ENTRY_PARTS = {*_REPLY_PARTS, *MEDIA, "prompt_raw", "query_items", "messages", "trace"}
@@ -48,7 +49,8 @@ def check_fields(task: Task, summary: InputSummary) -> Task:
         for step in task.top_level:
             check.step(step)
         check.loops()
-        check.unsent_media()
+        if not check.may_send_media:
+            warn_of_unsent_media(task, summary)
     task.document.raise_problems()
     return replace(task, input_names=frozenset((*summary.fields, *summary.steps)))
 
@@ -66,7 +68,8 @@ class _NameCheck:
         self.in_loop = self.in_condition = False
         self.has_functions = False
         self.may_have_any = False  # after a function that does not declare its fields
-        self.may_have_items = self.may_send_media = bool(summary.records)
+        self.may_have_items = bool(summary.records)
+        self.may_send_media = bool(summary.records)  # other than by a key such as `images`
 
     def step(self, step: Step) -> None:
         if step.small_of:  # it reads what that step reads
@@ -97,17 +100,6 @@ class _NameCheck:
     def loops(self) -> None:
         for place, message in stale_replies(self.task.top_level):
             self._warn(place, message)
-
-    def unsent_media(self) -> None:
-        """A model that is asked about a picture it was not sent makes one up."""
-        asking = [step for step in self.task.steps if step.model and step.model.kind == "chat"]
-        for kind in MEDIA if asking and not self.may_send_media else ():
-            if name := next((n for n in (kind[:-1], kind) if self.summary.fields[n]), None):
-                self._warn(
-                    (asking[0].name,),
-                    f'does not send the rows\' "{name}", and no other step does. '
-                    f"If the model should get it, add {kind}: {name}",
-                )
 
     def _enter_loop(self, loop: Step) -> None:
         inner = list(loop.walk())
@@ -146,9 +138,7 @@ class _NameCheck:
         self.may_have_any |= bool(
             step.agent or getattr(step.operation, "adds_any_field", step.operation)
         )
-        self.may_send_media |= self.may_have_any or any(
-            getattr(step.spec, key) for key in (*MEDIA, "messages")
-        )
+        self.may_send_media |= self.may_have_any or bool(step.spec.messages)
         if to := step.spec.to:
             is_new = to not in self.added and not field_of(self.summary.fields, to)
             self.added[to] = _parsed_shape(step) if is_new else None

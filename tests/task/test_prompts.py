@@ -3,7 +3,6 @@ import pytest
 from pipeline import Row
 from pipeline.errors import RowError
 from pipeline.task.template import Template
-from tests.support.project import REPO
 
 
 def make_row():
@@ -96,8 +95,24 @@ def test_a_field_that_some_rows_lack_is_announced_and_fails_them(project, server
     assert server.prompts == ["a"]
 
 
-def test_images_that_no_step_sends_are_announced(project, server):
+def test_media_that_no_step_sends_are_announced(project):
     warning = """does not send the rows' "image", and no other step does"""
-    project.rows({"q": "a", "image": str(REPO / "docs/report.png")})
-    assert warning in project.run()
+    project.image("a.png")
+    project.rows({"q": "a", "Image": "a.png", "videos": [], "audio": "on"})
+    output = project.run()
+    assert warning in output and output.count("does not send") == 1
     assert warning not in project.run("ask.images=image")
+    assert warning not in project.run("ask.prompt='The file is {image}'")
+    project.rows({"q": "a", "image": "python:3.12"})
+    assert warning not in project.run()
+
+
+def test_the_remedy_for_rows_without_an_image_drops_them(project):
+    project.image("a.png")
+    project.rows({"q": "a", "image": "a.png"}, {"q": "b", "image": ""}, "c")
+    ask = 'ask: {model_id_or_path: m, prompt: "{q}", images: image}'
+    project.task(ask)
+    remedy = project.run().partition("add an earlier step with ")[2].splitlines()[0]
+    project.task(f"first: {{pp_func: {{{remedy}}}}}\n{ask}")
+    project.run()
+    assert project.column("first_dropped") == ["b", "c"]

@@ -94,8 +94,9 @@ def _references(step: Step, row: Row, kind: str) -> list[Any]:
         return list(getattr(row, kind))
     references = as_list(field_of(row.user_data, field) or None)
     if not references:
+        key = "where" if field.isidentifier() else "field"  # `field` fails a row that lacks it
         warn_once(
             f'step "{step.name}" asks without {kind} for the rows whose "{field}" is empty. '
-            f"To drop them, add an earlier step with pp_func.std.keep: {{field: {field}}}"
+            f"To drop them, add an earlier step with pp_func.std.keep: {{{key}: {field}}}"
         )
     return list(references)
