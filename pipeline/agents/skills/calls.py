@@ -81,6 +81,8 @@ def as_python(step: Step) -> str:
         for key, value in args.items()
     }
     required = BUILT_IN[name].tool.parameters["required"] if name in BUILT_IN else []
+    if name == "scroll":  # as in the requests that stored journals answer
+        required = ["delta_x", "delta_y"]
     plain = [words.pop(key) for key in required] if words.keys() >= {*required} else []
     return f"{name}({', '.join([*plain, *(f'{key}={word}' for key, word in words.items())])})"
 
