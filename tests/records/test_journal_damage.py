@@ -115,9 +115,9 @@ def test_an_unreadable_reply_of_format_1_is_asked_for_again(project, server):
 # Killed by the kernel, after more of the new table is written than SQLite keeps in memory.
 KILLED_HALFWAY = """
 import itertools, os, pathlib, sys
-from pipeline.records import journal
-copy, count = journal.copy_entry, itertools.count()
-journal.copy_entry = lambda *a: copy(*a) if next(count) < 700 else os.kill(os.getpid(), 9)
+from pipeline.records import journal, journal_schema as schema
+copy, count = schema.copy_entry, itertools.count()
+schema.copy_entry = lambda *a: copy(*a) if next(count) < 700 else os.kill(os.getpid(), 9)
 journal.Journal(pathlib.Path(sys.argv[1]))
 """
 
