@@ -13,7 +13,7 @@ from pipeline.agents.browser.episode.login import read_login
 from pipeline.agents.browser.episode.origins import allowed_origins, origin_of
 from pipeline.agents.browser.episode.settings import Settings
 from pipeline.agents.skills import files
-from pipeline.agents.skills.learning.attempt import EpisodeRunner
+from pipeline.agents.skills.learning.attempt import Player
 from pipeline.agents.skills.learning.experiment import STAGES, Experiment
 from pipeline.agents.skills.learning.loop import LearningLoop
 from pipeline.agents.skills.learning.task_record import TaskRecord, read_task_records
@@ -95,9 +95,7 @@ def _run(
     # The row is part of an episode's journal key. `stages` keeps the experiments' episodes apart.
     rows = [{"task_id": record.task.task_id, "stages": list(stages)} for record in records]
     task = one_step_task(_STEP, {"prompt": "{task_id}"}, _litellm(flags), rows, folder, _PLACES)
-    loop = LearningLoop(
-        records, stages, _episode_runner(flags), library, flags["model"], on_done, earlier
-    )
+    loop = LearningLoop(records, stages, _player(flags), library, flags["model"], on_done, earlier)
     # Each part has limits of its own: steps, page timeouts, the sandbox.
     [step], unlimited = task.steps, {"max_turns": 10**9, "max_seconds": 10**9}
     step = replace(step, spec=step.spec.model_copy(update=unlimited), agent=loop.run_row)
@@ -128,7 +126,7 @@ def _litellm(flags: Flags) -> Flags:
     return {"endpoint": [url], **key, **flags}
 
 
-def _episode_runner(flags: Flags) -> EpisodeRunner:
+def _player(flags: Flags) -> Player:
     settings = Settings(screenshots=False)._replace(
         **{key: flags[key] for key in Settings._fields if key in flags}
     )
@@ -142,7 +140,7 @@ def _episode_runner(flags: Flags) -> EpisodeRunner:
             allowed_origins(origin, "--allow_origins")
     except RowError as error:
         raise ConfigError(str(error)) from None
-    return EpisodeRunner(settings, flags.get("thoughts", True))
+    return Player(settings, flags.get("thoughts", True))
 
 
 def _check_sites(tasks: list[WebTask], *, verified: bool) -> None:

@@ -24,8 +24,8 @@ _CHECK_SECONDS = 300
 
 
 @dataclass
-class EpisodeRunner:
-    """Plays tasks in the browser, with the same settings for each."""
+class Player:
+    """Plays tasks in the browser, with the same settings for each. Its name is in journal keys."""
 
     settings: Settings
     thoughts: bool

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.agent_api.context import AgentContext
 from pipeline.agents.browser.episode import chromium
-from pipeline.agents.skills.learning.attempt import EpisodeRunner
+from pipeline.agents.skills.learning.attempt import Player
 from pipeline.agents.skills.learning.stages import Stages
 from pipeline.agents.skills.learning.task_record import TaskRecord
 from pipeline.errors import RunError
@@ -19,7 +19,7 @@ class LearningLoop:
 
     records: list[TaskRecord]  # one a row
     stages: Sequence[str]  # methods of Stages
-    runner: EpisodeRunner
+    player: Player
     library: Path | None
     model: str
     on_done: Callable[[TaskRecord], None]
@@ -47,7 +47,7 @@ class LearningLoop:
     async def _run_stages(self, record: TaskRecord, context: AgentContext) -> str:
         learns = "induce" in self.stages or "verify" in self.stages
         stages = Stages(
-            record, context, self.runner, self.library, self.earlier, self.model, learns
+            record, context, self.player, self.library, self.earlier, self.model, learns
         )
         for name in self.stages:
             before = _count_chats(context)

@@ -11,7 +11,7 @@ from pipeline.agents.browser.episode.judge import prompt as judge_prompt
 from pipeline.agents.browser.episode.loop import Toolkit
 from pipeline.agents.browser.episode.record import Episode
 from pipeline.agents.skills.learning import prompts
-from pipeline.agents.skills.learning.attempt import EpisodeRunner
+from pipeline.agents.skills.learning.attempt import Player
 from pipeline.agents.skills.learning.other_values import OtherValues
 from pipeline.agents.skills.learning.proposal import WHOLE_REPLY, Proposal, read_proposal
 from pipeline.agents.skills.learning.replay import Replay
@@ -30,7 +30,7 @@ class Stages:
 
     record: TaskRecord
     context: AgentContext
-    runner: EpisodeRunner
+    player: Player
     library: Path | None
     earlier: list[TaskRecord]
     model: str
@@ -41,7 +41,7 @@ class Stages:
         kit = library_kit(self.library, self._skills()) if self.library else Toolkit()
         if workflows := [record.workflow for record in self.earlier if record.workflow]:
             kit = Toolkit(advice=prompts.advice(workflows))
-        episode = await self.runner.attempt(self.record.task, self.context, kit)
+        episode = await self.player.attempt(self.record.task, self.context, kit)
         self.record.episode = dict(episode)
 
     async def score(self) -> None:
@@ -112,14 +112,14 @@ class Stages:
         others = OtherValues(offered, [*proposal.skills], self.record.played)
         actions = SkillActions(offered, review=others.review)
         script = Replay(proposal.script, actions)
-        episode = await self.runner.attempt(self.record.task, self.context, actions.kit(), script)
+        episode = await self.player.attempt(self.record.task, self.context, actions.kit(), script)
         proposal.refuse_unverified(episode)
         if proposal.skills and not (verdict := await self._verdict(episode)).success:
             proposal.refuse_all(f"the judge failed the episode: {verdict.reason}")
         return proposal, dict(episode)
 
     def _question(self, examples: list[TaskRecord]) -> str:
-        room = self.runner.settings.max_chars
+        room = self.player.settings.max_chars
         return prompts.for_skills(examples, self._offered(self._skills()), room)
 
     async def _verdict(self, episode: Episode) -> Verdict:
