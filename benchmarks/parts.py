@@ -4,10 +4,16 @@ import argparse
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
+from operator import sub
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
+
+import psutil
 
 from benchmarks import harness
 from benchmarks.harness import FILLER, LONG_TAIL, busy, measure, simulator, stepmill, workspace
@@ -59,33 +65,58 @@ def long_tail(scale: float) -> Iterator[str]:
         yield f"50 parts of {rows:,} rows, 256 slots: {busy(server.stats())}"
 
 
+class Span(NamedTuple):
+    """What passed between a run's first request and its last, so without its start and end."""
+
+    seconds: float
+    requests: int
+    driver_cpu: float
+
+
+def watch_driver(flags: list[str], count: int, rows: int, **settings: float) -> Span:
+    """Run so many files of so many rows, and sample the CPU time of the command's own process."""
+    samples = []
+    with (
+        simulator(**settings) as server,
+        files(count, rows) as folder,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        run = thread.submit(measure, [*stepmill(server, concurrency=256), *BY_FILE, *flags], folder)
+        while not wait([run], 0.25).done:
+            if 0 < (requests := server.stats()["requests"]) < count * rows * STEPS:
+                [driver] = (p for p in psutil.Process().children() if Path(p.cwd()) == folder)
+                samples.append((time.monotonic(), requests, sum(driver.cpu_times()[:2])))
+        run.result()
+        assert last_step(folder)["requests"] == count * rows
+    return Span(*map(sub, samples[-1], samples[0]))
+
+
 def ray_driver(scale: float) -> Iterator[str]:
-    """Measure the driver's CPU for a further request, and for an exchange with a worker."""
-    rows = max(2, int(10_000 * scale))
-
-    def driver(count: int, size: int, *flags: str, **settings: float) -> tuple[float, float]:
-        with simulator(**settings) as server, files(count, size) as folder:
-            command = [*stepmill(server, concurrency=256), *BY_FILE, *flags]
-            seconds = measure([*command, "--ray", cluster.address], folder).cpu_seconds
-            assert last_step(folder)["requests"] == count * size
-            return seconds, server.stats()["window_seconds"]
-
+    """Divide the driver's CPU into a fixed share, and the costs of a request and an exchange."""
+    rows, slow = max(2, int(2000 * scale)), {"token_ms": 150, "sigma": 0}
     with closing(Cluster()) as cluster, patch.dict(os.environ, cluster.env):
         cluster.add()
-        start = min(driver(1, 1)[0] for _ in range(3))
-        full, _ = driver(20, rows)
+        on_ray = ["--ray", cluster.address]
+        full = watch_driver(on_ray, 20, rows)
+        waiting = watch_driver(on_ray, 1, 1, **slow)
         # Without parts a waiting worker makes 100 exchanges a second, which is enough to time.
-        idle, seconds = driver(1, 1, "base_config.parts=null", token_ms=50, sigma=0)
-    each, exchange = (full - start) / (20 * rows * STEPS), (idle - start) / (seconds * 100)
+        talking = watch_driver([*on_ray, "base_config.parts=null"], 1, 1, **slow)
+    fixed, exchange = (span.driver_cpu / span.seconds for span in (waiting, talking))
+    each, exchange = max(0, full.driver_cpu - fixed * full.seconds) / full.requests, exchange / 100
     yield (
-        f"20 parts of {rows:,} rows: {each * 1e6:.2f} µs of the driver's CPU for a request; "
+        f"20 parts of {rows:,} rows at {full.requests / full.seconds:,.0f} requests a second: "
+        f"{full.driver_cpu / full.requests * 1e6:.1f} µs of the driver's CPU for a request"
+    )
+    yield (
+        f"{fixed:.1%} of a core with no request; {each * 1e6:.1f} µs for each further request; "
         f"{exchange * 1e3:.1f} ms for an exchange with a worker"
     )
     for rate in (10, 50, 200):  # with so many workers, each makes an exchange every 5 s
-        share, hours = (each * rate + exchange / 5) * GPUS, BILLION * STEPS / rate / GPUS / 3600
+        share = fixed + (each * rate + exchange / 5) * GPUS
         yield (
             f"a billion rows of {STEPS} steps, {GPUS:,} GPUs at {rate} requests a second: "
-            f"{hours:.1f} hours, and {share:.0%} of one core in the driver"
+            f"{BILLION * STEPS / rate / GPUS / 3600:.1f} hours, and {share:.0%} of one core in the "
+            "driver"
         )
 
 
