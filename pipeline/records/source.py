@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -171,6 +171,11 @@ class Source:
             warn_once(f"{self.name}: a task can name only the first {_MAX_FIELDS:,} fields.")
         summary.fields["id"] = summary.rows
         return summary
+
+    def first_values(self, count: int) -> Iterator[Record]:
+        """Yield the first rows as they were read, within the limit, and pass over bad lines."""
+        limit = count if self.limit is None else min(count, self.limit)
+        return (value for *_, value in replace(self, limit=limit).values(lambda *_: None))
 
     def _key(self, value: Record) -> str:
         """As text, so that a CSV and a JSON file of the same rows agree."""

@@ -1,7 +1,6 @@
 """Warn of media that no step sends, since a model describes a picture that it never got."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 from pipeline.records.row import MEDIA
@@ -34,8 +33,7 @@ def warn_of_unsent_media(task: Task, summary: InputSummary) -> None:
 
 
 def _first_values(task: Task, name: str) -> list[Any]:
-    source = replace(task.source, limit=min(_ROWS, task.source.limit or _ROWS))
-    rows = (row for *_, row in source.values(lambda *_: None))
+    rows = task.source.first_values(_ROWS)
     return [item for row in rows for item in as_list(field_of(row, name))]
 
 

@@ -1,7 +1,6 @@
 """Say before a run why it will find few of the stored replies, by what the last run noted."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 from pipeline.records.codec import short_hash
@@ -17,8 +16,7 @@ log = logging.getLogger("stepmill")
 
 def describe_run(task: Task) -> dict[str, Any]:
     """Return hashes of what decides most requests: the first rows, and each step's settings."""
-    limit = _SAMPLED_ROWS if task.source.limit is None else min(_SAMPLED_ROWS, task.source.limit)
-    values = (value for *_, value in replace(task.source, limit=limit).values(lambda *_: None))
+    values = task.source.first_values(_SAMPLED_ROWS)
     return {
         "row_key": task.source.row_key,
         "rows": [{name: short_hash(item) for name, item in _columns(v).items()} for v in values],
